@@ -46,11 +46,14 @@ def python(site, *arguments):
 
 
 def test_it_holds_every_file_of_the_package(site):
-    def files(root):
-        found = (root / "optimumai").rglob("*")
+    def files(root, folder="optimumai"):
+        found = (root / folder).rglob("*")
         return {path.relative_to(root) for path in found if path.is_file() and path.suffix != ".pyc"}
 
-    assert files(site) == files(ROOT) and Path("optimumai/py.typed") in files(site)
+    challenges = {"optimumai" / path for path in files(ROOT, "challenges")}
+    assert (
+        challenges and files(site) == files(ROOT) | challenges and Path("optimumai/py.typed") in files(site)
+    )
 
 
 def test_the_first_example_and_lesson_run_from_it(site):

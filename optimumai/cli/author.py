@@ -8,7 +8,13 @@ from textwrap import indent
 
 import click
 
-from optimumai.kernels.grading.catalog import BUILT_IN, ChallengeError, find_folders, folders_in, suggest
+from optimumai.kernels.grading.challenges.catalog import (
+    BUILT_IN,
+    ChallengeError,
+    find_folders,
+    folders_in,
+    suggest,
+)
 
 
 @click.group("author")

@@ -17,9 +17,9 @@ import numpy as np
 from optimumai.cli import options
 from optimumai.kernels.backends.arrays import dense_strides
 from optimumai.kernels.backends.launching import generated
+from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.grading.workbench import KernelWorkbench
-from optimumai.kernels.lang.text import TextModule
 
 _ARRAY = re.compile(r"(\w+)\[(\d{1,18}(?:,\d{1,18})*)\]")
 _EXAMPLE = "--grid 4 --block 256 --arg 'float32[1000]' --arg 2.5"

@@ -12,11 +12,12 @@ import click
 from optimumai.cli import options
 from optimumai.cli.console import errors, show, show_json
 from optimumai.kernels import backends
-from optimumai.kernels.backends import driver, profiler
+from optimumai.kernels.backends.drivers import driver
+from optimumai.kernels.backends.measuring import profiler
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.grading.challenge import Challenge
+from optimumai.kernels.grading.challenges.challenge import Challenge
 from optimumai.kernels.grading.workbench import KernelWorkbench
-from optimumai.kernels.launch import launch
+from optimumai.kernels.runtime.launch import launch
 from optimumai.report.terminal import table
 
 Counts = Mapping[str, int]

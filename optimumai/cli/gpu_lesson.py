@@ -15,12 +15,12 @@ from optimumai.cli.console import errors
 from optimumai.cli.lesson.model import Lesson, Section
 from optimumai.cli.lesson.sizes import main_sizes
 from optimumai.kernels import backends
-from optimumai.kernels.backends import contest, records
 from optimumai.kernels.backends.detection import PER_THREAD
 from optimumai.kernels.backends.handwritten import problems
-from optimumai.kernels.findings import KernelError
+from optimumai.kernels.backends.measuring import comparison, records
+from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.grading.catalog import ChallengeError
+from optimumai.kernels.grading.challenges.catalog import ChallengeError
 from optimumai.report.terminal import sentence
 
 TITLE = "On this GPU"
@@ -83,13 +83,13 @@ def _contest(lesson: Lesson) -> records.Record:
 
     # The last is the baseline: the library where there is one, and otherwise the solution as CUDA C.
     contenders = [
-        contest.per_thread(f"{p.name}, {backend}", backend, p.kernel, *case.launch(p.grid, p.block))
+        comparison.per_thread(f"{p.name}, {backend}", backend, p.kernel, *case.launch(p.grid, p.block))
         for p in reversed(programs)
         for backend in reversed(PER_THREAD)
     ]
     contenders += problems.contenders(challenge.name, case.initial.shape) if problem else []
     settings = ", ".join(f"{name} = {value}" for name, value in (sizes | challenge.constants).items())
-    return contest.hold(challenge.name, settings, contenders, case.arrays, is_right, flops)
+    return comparison.hold(challenge.name, settings, contenders, case.arrays, is_right, flops)
 
 
 def _within_limits(lesson: Lesson, sizes: Mapping[str, int]) -> dict[str, int]:

@@ -37,8 +37,8 @@ SECTIONS = {
 COMMANDS = {name: module for rows in SECTIONS.values() for name, (module, _) in rows.items()}
 # Errors whose message is written for the user. A module that was never imported cannot have raised one.
 EXPLAINED = {
-    "optimumai.kernels.findings": "KernelError",
-    "optimumai.kernels.grading.catalog": "ChallengeError",
+    "optimumai.kernels.diagnostics.findings": "KernelError",
+    "optimumai.kernels.grading.challenges.catalog": "ChallengeError",
     "optimumai.kernels.backends.errors": "BackendError",
 }
 INTERRUPTED = 130  # the shell's status for Ctrl-C

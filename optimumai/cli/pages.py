@@ -10,8 +10,8 @@ from rich.text import Text
 from optimumai.cli.console import errors, show
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.result import Result
-    from optimumai.kernels.launch import Run
+    from optimumai.kernels.grading.feedback.result import Result
+    from optimumai.kernels.runtime.launch import Run
 
 
 def save_page(subject: Run | Result | None, path: Path) -> None:

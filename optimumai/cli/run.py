@@ -127,7 +127,7 @@ def _stdout_to_stderr() -> Iterator[None]:
 
 def _status_of(ending: BaseException | None) -> int:
     """Say how the script ended as Python would, and give the status that Python would."""
-    from optimumai.kernels.findings import KernelError
+    from optimumai.kernels.diagnostics.findings import KernelError
 
     sys.stdout.flush()
     if isinstance(ending, SystemExit):

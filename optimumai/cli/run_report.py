@@ -10,7 +10,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from optimumai.cuda.ledger import KernelRecord
-from optimumai.kernels.findings import file_name
+from optimumai.kernels.diagnostics.findings import file_name
 from optimumai.kernels.geometry import Dim3
 from optimumai.report.terminal import findings_view, heading, io_view
 

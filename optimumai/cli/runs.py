@@ -12,9 +12,9 @@ from rich.text import Text
 
 from optimumai.cli import options
 from optimumai.cli.console import errors, show, show_json
-from optimumai.kernels.backends import records
-from optimumai.kernels.backends.measurement import Measurement, duration
-from optimumai.kernels.backends.records import Record, Row
+from optimumai.kernels.backends.measuring import records
+from optimumai.kernels.backends.measuring.measurement import Measurement, duration
+from optimumai.kernels.backends.measuring.records import Record, Row
 from optimumai.report.terminal import sentence, table
 
 COLOURS = {"faster": "green", "slower": "red", "broken": "red"}

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from optimumai.kernels.grading.par import figure
-from optimumai.kernels.grading.result import SHOWN_FINDINGS, SHOWN_LINES, cannot_run
+from optimumai.kernels.grading.challenges.par import figure
+from optimumai.kernels.grading.feedback.result import SHOWN_FINDINGS, SHOWN_LINES, cannot_run
 from optimumai.report.terminal import findings_view, hanging, indented, sentence, table
 
 if TYPE_CHECKING:
-    from optimumai.kernels.findings import Finding
-    from optimumai.kernels.grading.result import Result
+    from optimumai.kernels.diagnostics.findings import Finding
+    from optimumai.kernels.grading.feedback.result import Result
 
 UNREADABLE = "Your kernel could not be read."
 

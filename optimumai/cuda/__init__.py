@@ -1,6 +1,6 @@
 """`from optimumai import cuda` stands in for `from numba import cuda`, and needs neither Numba nor a GPU.
 
-The host side is in this package. What kernels can say is the cuda dialect, in `optimumai.kernels.lang.cuda`.
+The host side is in this package. What kernels can say is the cuda dialect, in `kernels/frontends/python/numba`.
 Two names are not Numba's: `last_run()` gives the latest launch, and `settings()` sets launch options.
 """
 
@@ -14,7 +14,7 @@ from optimumai.cuda.reduction import Reduce
 from optimumai.cuda.session import last_run, settings  # noqa: F401
 from optimumai.cuda.unsupported import refuse_other_names
 from optimumai.cuda.vectorizers import guvectorize, vectorize  # noqa: F401
-from optimumai.kernels.lang.cuda.names import *  # noqa: F403
+from optimumai.kernels.frontends.python.numba.names import *  # noqa: F403
 
 reduce = Reduce
 __getattr__ = refuse_other_names(globals())

@@ -22,7 +22,7 @@ from optimumai.cuda.cudadrv.devicearray import (
 )
 from optimumai.cuda.cudadrv.devices import Device, DeviceList, get_context, gpus
 from optimumai.cuda.cudadrv.driver import Event, Stream, check_stream, event_elapsed_time
-from optimumai.kernels.host_arrays import as_host
+from optimumai.kernels.sim.memory.host_arrays import as_host
 
 __all__ = [
     "as_cuda_array", "close", "cuda_error", "current_context", "default_stream", "defer_cleanup", "detect",

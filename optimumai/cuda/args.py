@@ -8,8 +8,8 @@ import numpy as np
 
 from optimumai.cuda.cudadrv.allocations import allocate, memory_from, require_contiguous
 from optimumai.cuda.cudadrv.devicearray import DeviceNDArray, DeviceNDArrayBase, is_cuda_array, ndarray_of
-from optimumai.kernels.lang.cuda import types
-from optimumai.kernels.sim.memory import owner_of
+from optimumai.kernels.frontends.python.numba import types
+from optimumai.kernels.sim.memory.allocations import owner_of
 
 
 class ArgHint:

@@ -7,7 +7,7 @@ from typing import Any
 
 from optimumai.cuda.dispatcher import CUDADispatcher
 from optimumai.cuda.errors import not_simulated
-from optimumai.kernels.lang.cuda.types import is_function, parse_signatures
+from optimumai.kernels.frontends.python.numba.types import is_function, parse_signatures
 
 # These steer Numba's compiler and are accepted as they are. `fastmath` allows less exact results but does not
 # require them. `debug` turns on assertions in Numba, and the simulator always checks those.

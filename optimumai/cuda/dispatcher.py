@@ -14,19 +14,20 @@ from optimumai.cuda import hints, session
 from optimumai.cuda.args import Transfer, example_of, follow_pointers
 from optimumai.cuda.cudadrv.driver import check_stream
 from optimumai.cuda.errors import not_simulated
-from optimumai.kernels.findings import KernelError, Unsupported
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import KernelError, Unsupported
+from optimumai.kernels.frontends.python import running
+from optimumai.kernels.frontends.python.frontend import compile_kernel
+from optimumai.kernels.frontends.python.numba.types import CPointer, Signature, parse_signature, typeof, void
 from optimumai.kernels.geometry import MAX_BLOCK_SIZE, Geometry, invalid_launch
-from optimumai.kernels.host_arrays import as_host
-from optimumai.kernels.lang import ir, running
-from optimumai.kernels.lang.analysis import facts_of
-from optimumai.kernels.lang.cuda.types import CPointer, Signature, parse_signature, typeof, void
-from optimumai.kernels.lang.frontend import compile_kernel
-from optimumai.kernels.launch import launch
+from optimumai.kernels.ir.analysis import facts_of
+from optimumai.kernels.runtime.launch import launch
 from optimumai.kernels.sim.limits import max_cooperative_blocks
 from optimumai.kernels.sim.machine import static_bytes
+from optimumai.kernels.sim.memory.host_arrays import as_host
 
 if TYPE_CHECKING:
-    from optimumai.kernels.launch import Run
+    from optimumai.kernels.runtime.launch import Run
 
 HOW_TO_LAUNCH = "Write {}[blocks_in_grid, threads_in_block](arguments)."
 NEEDS_A_COMPILER = (

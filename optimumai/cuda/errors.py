@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NoReturn
 
-from optimumai.kernels.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
 
 __all__ = [
     "CudaAPIError",

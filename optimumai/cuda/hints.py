@@ -6,7 +6,7 @@ import os
 import re
 from dataclasses import replace
 
-from optimumai.kernels.findings import Finding
+from optimumai.kernels.diagnostics.findings import Finding
 
 GENERATOR = os.path.join(os.path.dirname(__file__), "random.py")
 STATES = (

@@ -7,12 +7,12 @@ from collections import Counter
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
-from optimumai.kernels.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
 from optimumai.kernels.sim.counters.report import Counts
 
 if TYPE_CHECKING:
     from optimumai.cuda.dispatcher import CUDADispatcher
-    from optimumai.kernels.launch import Run
+    from optimumai.kernels.runtime.launch import Run
 
 _COUNTS = [count.name for count in fields(Counts)]
 

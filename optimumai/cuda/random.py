@@ -17,7 +17,7 @@ from optimumai.cuda.api import device_array
 from optimumai.cuda.cudadrv.devicearray import DeviceNDArray, StreamLike
 from optimumai.cuda.standin import HostFunction
 from optimumai.cuda.unsupported import refuse_other_names
-from optimumai.kernels.lang.cuda.types import float32, float64, from_dtype, uint64
+from optimumai.kernels.frontends.python.numba.types import float32, float64, from_dtype, uint64
 
 xoroshiro128p_dtype = np.dtype([("s0", np.uint64), ("s1", np.uint64)], align=True)
 xoroshiro128p_type = from_dtype(xoroshiro128p_dtype)

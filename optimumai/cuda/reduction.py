@@ -12,7 +12,7 @@ from typing import Any
 from optimumai.cuda.api import device_array, to_device
 from optimumai.cuda.cudadrv.devicearray import StreamLike
 from optimumai.cuda.decorators import jit
-from optimumai.kernels.lang.cuda import names as cuda
+from optimumai.kernels.frontends.python.numba import names as cuda
 
 WARP, BLOCK, MOST_BLOCKS = 32, 128, 64
 

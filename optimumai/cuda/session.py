@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from optimumai.cuda.errors import KernelWarning
-from optimumai.kernels.findings import KernelError
+from optimumai.kernels.diagnostics.findings import KernelError
 
 if TYPE_CHECKING:
     from optimumai.cuda.dispatcher import CUDADispatcher
-    from optimumai.kernels.launch import Run
+    from optimumai.kernels.runtime.launch import Run
 
 Hook = Callable[["CUDADispatcher", "Run | KernelError"], None]
 

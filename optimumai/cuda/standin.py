@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from optimumai.cuda import config, errors, types, vectorizers
-from optimumai.kernels.lang.cuda.types import is_function, parse_signatures, typeof
+from optimumai.kernels.frontends.python.numba.types import is_function, parse_signatures, typeof
 
 API_VERSION = "0.61.0"  # the release of Numba whose names these are
 

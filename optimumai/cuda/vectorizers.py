@@ -21,12 +21,18 @@ from optimumai.cuda.cudadrv import allocations
 from optimumai.cuda.cudadrv.devicearray import DeviceNDArray, StreamLike, is_cuda_array, ndarray_of
 from optimumai.cuda.decorators import jit
 from optimumai.cuda.dispatcher import CUDADispatcher
+from optimumai.kernels.frontends.python.core import arithmetic
+from optimumai.kernels.frontends.python.core.values import Intrinsic
+from optimumai.kernels.frontends.python.frontend import compile_kernel
+from optimumai.kernels.frontends.python.numba.names import grid
+from optimumai.kernels.frontends.python.numba.types import (
+    Signature,
+    from_dtype,
+    is_function,
+    parse_signatures,
+    void,
+)
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.lang import arithmetic
-from optimumai.kernels.lang.cuda.names import grid
-from optimumai.kernels.lang.cuda.types import Signature, from_dtype, is_function, parse_signatures, void
-from optimumai.kernels.lang.frontend import compile_kernel
-from optimumai.kernels.lang.values import Intrinsic
 
 Core = tuple[str, ...]  # the names of an argument's core dimensions
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from optimumai.graph.codegen import Kernel
 from optimumai.graph.nodes import Graph, Node
-from optimumai.kernels.backends import driver
 from optimumai.kernels.backends.arrays import GpuArray, on_gpu
+from optimumai.kernels.backends.drivers import driver
 from optimumai.kernels.backends.emit.program import VECTOR_BYTES
 from optimumai.kernels.backends.launching import GpuLaunch, empty, prepare, to_gpu
 

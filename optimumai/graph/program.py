@@ -15,7 +15,7 @@ from optimumai.graph.codegen import Kernel, generate
 from optimumai.graph.nodes import Graph, Node
 from optimumai.kernels import Finding, launch
 from optimumai.kernels.backends.arrays import GpuArray
-from optimumai.kernels.sim.memory import fresh_array
+from optimumai.kernels.sim.memory.allocations import fresh_array
 
 if TYPE_CHECKING:
     from optimumai.graph.gpu import GpuRunner

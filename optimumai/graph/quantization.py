@@ -14,7 +14,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from optimumai.graph.errors import GraphError
 from optimumai.graph.nodes import is_float
-from optimumai.kernels.host_arrays import as_host
+from optimumai.kernels.sim.memory.host_arrays import as_host
 
 # How each format is stored, and its largest code.
 FORMATS: dict[str, tuple[Any, float]] = {

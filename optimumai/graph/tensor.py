@@ -17,7 +17,7 @@ from optimumai.graph.errors import GraphError, MissingMethod, users_line
 from optimumai.graph.nodes import Kind, Node, Origin, is_float
 from optimumai.graph.quantization import Quantized
 from optimumai.kernels.backends.arrays import on_gpu
-from optimumai.kernels.host_arrays import as_host
+from optimumai.kernels.sim.memory.host_arrays import as_host
 
 NUMPY: dict[str, Callable[..., Any]] = {}  # the operators, by the name of NumPy's function or method
 

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import Any
 
-from optimumai.kernels.findings import Finding, KernelError
-from optimumai.kernels.launch import Run, launch
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.runtime.launch import Run, launch
 
 __all__ = ["Finding", "KernelError", "KernelWorkbench", "Run", "check", "launch"]
 

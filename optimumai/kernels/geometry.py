@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from optimumai.kernels.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
 
 WARP_SIZE = 32
 MAX_BLOCK_SIZE = 1024

@@ -18,10 +18,10 @@ from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
-from optimumai.kernels.findings import file_name
+from optimumai.kernels.diagnostics.findings import file_name
 
 if TYPE_CHECKING:
-    from optimumai.kernels.findings import Finding, OtherAccess
+    from optimumai.kernels.diagnostics.findings import Finding, OtherAccess
     from optimumai.kernels.sim.counters.report import IOReport
 
 MAX_WIDTH = 100

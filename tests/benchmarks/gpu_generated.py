@@ -9,9 +9,9 @@ import cupy
 import numpy as np
 
 from optimumai.kernels import KernelWorkbench, backends
-from optimumai.kernels.backends import driver
+from optimumai.kernels.backends.drivers import driver
+from optimumai.kernels.backends.drivers.nvrtc import compile_cuda
 from optimumai.kernels.backends.handwritten import ladder
-from optimumai.kernels.backends.nvrtc import compile_cuda
 
 
 def stencil(ctx, inp, out):

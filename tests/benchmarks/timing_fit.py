@@ -11,10 +11,10 @@ import numpy as np
 
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.timing import gpu_named
-from optimumai.kernels.timing.analytical import Analysis
 from optimumai.kernels.timing.estimating import run_sample
-from optimumai.kernels.timing.sampling import Sample
-from optimumai.kernels.timing.study import Study
+from optimumai.kernels.timing.machine.analytical import Analysis
+from optimumai.kernels.timing.machine.study import Study
+from optimumai.kernels.timing.sampling.blocks import Sample
 from tests.benchmarks import timing_micro
 
 MEASURED = Path(__file__).parents[1] / "kernels/timing/h100"

@@ -10,7 +10,7 @@ from optimumai.cli import gpu_lesson
 from optimumai.cli.lesson.model import Lesson
 from optimumai.cli.main import main
 from optimumai.kernels import KernelWorkbench, backends
-from optimumai.kernels.backends import contest, profiler, records
+from optimumai.kernels.backends.measuring import comparison, profiler, records
 from tests.kernels.backends.conftest import needs_gpu, on_host  # noqa: F401
 from tests.kernels.backends.fake_gpu import FakeGpu
 
@@ -29,11 +29,11 @@ def pretend_gpu(on_host, monkeypatch):  # noqa: F811
 
     FakeGpu(monkeypatch)
     monkeypatch.setattr(backends, "require", only_cupy, raising=False)
-    monkeypatch.setattr(contest, "require", only_cupy)
+    monkeypatch.setattr(comparison, "require", only_cupy)
     monkeypatch.setattr(
-        "optimumai.kernels.backends.resources.driver.function_attribute", lambda function, name: 32
+        "optimumai.kernels.backends.drivers.resources.driver.function_attribute", lambda function, name: 32
     )
-    monkeypatch.setattr("optimumai.kernels.backends.stopwatch.MAX_SAMPLES", 10)
+    monkeypatch.setattr("optimumai.kernels.backends.measuring.stopwatch.MAX_SAMPLES", 10)
     monkeypatch.setattr(gpu_lesson, "ENOUGH_STEPS", 1000)
 
 
@@ -58,9 +58,11 @@ def test_a_wrong_contender_gets_no_time(pretend_gpu):
 
     challenge = KernelWorkbench().get_challenge("vector_add")
     case = challenge.task.case(n=40)
-    right = contest.per_thread("right", "cupy", challenge.solution, *case.launch())
-    wrong = contest.per_thread("wrong", "cupy", idle, 1, 1)
-    record = contest.hold("add", "", [right, wrong], case.arrays, lambda *x: case.compare(*x).passed, 40, 0)
+    right = comparison.per_thread("right", "cupy", challenge.solution, *case.launch())
+    wrong = comparison.per_thread("wrong", "cupy", idle, 1, 1)
+    record = comparison.hold(
+        "add", "", [right, wrong], case.arrays, lambda *x: case.compare(*x).passed, 40, 0
+    )
     assert [(row.time is None, row.problem) for row in record.rows] == [(False, ""), (True, "wrong result")]
     assert record.baseline == "right"
 

@@ -9,7 +9,7 @@ from optimumai import __version__
 from optimumai.cli.main import COMMANDS, main
 from optimumai.kernels import KernelWorkbench
 from optimumai.kernels.backends import gpu_present
-from optimumai.kernels.grading.catalog import BUILT_IN
+from optimumai.kernels.grading.challenges.catalog import BUILT_IN
 
 NAMES = KernelWorkbench().list_challenges()
 

@@ -5,7 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from optimumai.cli.main import main
-from optimumai.kernels.backends import Measurement, Resources, records
+from optimumai.kernels.backends import Measurement, Resources
+from optimumai.kernels.backends.measuring import records
 
 
 @pytest.fixture(autouse=True)

@@ -30,7 +30,7 @@ from optimumai.cuda.aliases import numba_on_simulator
 from optimumai.cuda.cudadrv import devicearray
 from optimumai.cuda.errors import NotSimulated
 from optimumai.kernels import KernelError
-from optimumai.kernels.lang.cuda import types
+from optimumai.kernels.frontends.python.numba import types
 from tests.cuda.numba_suite_verdicts import ENDING_IN_PTX, FLAGGED, LARGE, LEFT_OUT
 
 KERNEL_TESTS = """atomics sync sm localmem array_args constmem math minmax powi intrinsics warp_ops reduction

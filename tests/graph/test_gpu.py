@@ -5,7 +5,7 @@ import pytest
 
 from optimumai import graph
 from optimumai.kernels import backends
-from optimumai.kernels.backends import driver
+from optimumai.kernels.backends.drivers import driver
 from tests.kernels.backends.compiling import compile_with_nvrtc
 from tests.kernels.backends.conftest import needs_gpu
 

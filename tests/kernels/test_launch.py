@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from optimumai.kernels import KernelError, launch, sim
-from optimumai.kernels.sim.memory import fresh_array, mark_written, unwritten
+from optimumai.kernels.sim.memory.allocations import fresh_array, mark_written, unwritten
 from tests.support import errors_of
 
 

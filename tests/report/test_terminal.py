@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from optimumai.kernels import Finding, launch
-from optimumai.kernels.findings import OtherAccess
+from optimumai.kernels.diagnostics.findings import OtherAccess
 from optimumai.report.terminal import Markdown, Page, Source, findings_view, io_view
 
 

@@ -11,13 +11,19 @@ from rich.console import Group, RenderableType
 
 from optimumai.cli.course import starters
 from optimumai.cli.verdict import UNREADABLE, result_view, unreadable_view
-from optimumai.kernels.findings import Finding, KernelError
-from optimumai.kernels.grading.answers import Answer, Beside, find_answer, names_offered, read_source
-from optimumai.kernels.grading.challenge import Challenge
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
+from optimumai.kernels.grading.challenges.challenge import Challenge
+from optimumai.kernels.grading.feedback.result import SHOWN_FINDINGS, Result
 from optimumai.kernels.grading.grader import grade
-from optimumai.kernels.grading.notebooks import Joined, join_cells, read_cells
-from optimumai.kernels.grading.result import SHOWN_FINDINGS, Result
-from optimumai.kernels.lang.text import TextModule
+from optimumai.kernels.grading.submissions.answers import (
+    Answer,
+    Beside,
+    find_answer,
+    names_offered,
+    read_source,
+)
+from optimumai.kernels.grading.submissions.notebooks import Joined, join_cells, read_cells
 from optimumai.report.terminal import findings_view, indented
 
 _DEFINED_OR_SUBMITTED = re.compile(r"""(?:\bdef\s+|\bsubmit\(\s*["'])(\w+)""")

@@ -15,10 +15,10 @@ from typing import Any
 
 from optimumai.cli.console import show
 from optimumai.cli.course.attempt import Attempt
+from optimumai.kernels.frontends.python.running import current
+from optimumai.kernels.grading.feedback.result import cannot_run
+from optimumai.kernels.grading.judging.trial import Submission
 from optimumai.kernels.grading.program import execute
-from optimumai.kernels.grading.result import cannot_run
-from optimumai.kernels.grading.trial import Submission
-from optimumai.kernels.lang.running import current
 from optimumai.report.terminal import heading, sentence
 
 COMMANDS = (

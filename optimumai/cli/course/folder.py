@@ -12,12 +12,12 @@ import click
 
 from optimumai.cli.course import progress
 from optimumai.cli.course.progress import Progress
-from optimumai.kernels.grading.catalog import ChallengeError, Entry
+from optimumai.kernels.grading.challenges.catalog import ChallengeError, Entry
 from optimumai.kernels.grading.workbench import KernelWorkbench
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenge import Challenge
-    from optimumai.kernels.grading.result import Result
+    from optimumai.kernels.grading.challenges.challenge import Challenge
+    from optimumai.kernels.grading.feedback.result import Result
 
 _NUMBER = re.compile(r"^\d+_")
 

@@ -16,12 +16,12 @@ from optimumai.cli.console import console, progress_bar, show, show_json
 from optimumai.cli.course.folder import Course, is_done
 from optimumai.cli.course.progress import Record, updating
 from optimumai.cli.course.starters import in_dialect, source_of
-from optimumai.kernels.grading.catalog import Entry
+from optimumai.kernels.grading.challenges.catalog import Entry
 from optimumai.kernels.grading.workbench import KernelWorkbench
 from optimumai.report.terminal import Markdown, Source, hanging, heading, sentence
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenge import Challenge
+    from optimumai.kernels.grading.challenges.challenge import Challenge
 
 BAR = 30
 
@@ -99,7 +99,7 @@ def show_progress(course: Course) -> None:
 
 
 def _row(entry: Entry, record: Record, is_current: bool, width: int) -> RenderableType:
-    from optimumai.kernels.grading.par import figure
+    from optimumai.kernels.grading.challenges.par import figure
 
     colour = "green" if record.score == 1 else "yellow" if record.score else "dim"
     label = Text.assemble(

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from optimumai.kernels.grading.catalog import check_choice, check_table
+from optimumai.kernels.grading.challenges.catalog import check_choice, check_table
 
 FORMAT = 1
 PATH = Path(".optimumai", "progress.json")

@@ -12,7 +12,7 @@ from optimumai.cli.console import show
 from optimumai.cli.course import progress
 from optimumai.cli.course.folder import Course, quoted
 from optimumai.cli.course.starters import starter_file
-from optimumai.kernels.grading.catalog import find_folders
+from optimumai.kernels.grading.challenges.catalog import find_folders
 from optimumai.report.terminal import CODE, indented
 
 

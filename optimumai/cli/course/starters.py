@@ -7,7 +7,7 @@ import textwrap
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenge import Challenge
+    from optimumai.kernels.grading.challenges.challenge import Challenge
 
 WIDTH = 78
 _CODE = re.compile("`[^`]*`")
@@ -16,7 +16,7 @@ _GLUE = "\0"  # stands for a space at which a line may not break
 
 def in_dialect(text: str, dialect: str) -> str:
     """A prompt or a hint, with its code as the learner would write it."""
-    from optimumai.kernels.grading.translate import prose_to_cuda
+    from optimumai.kernels.grading.challenges.translate import prose_to_cuda
 
     return prose_to_cuda(text) if dialect == "cuda" else text
 

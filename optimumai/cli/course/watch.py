@@ -19,7 +19,7 @@ from optimumai.cli.course.debugging import debug
 from optimumai.cli.course.folder import Course, is_done, nearby
 from optimumai.cli.course.guidance import give_hint, show_progress
 from optimumai.cli.course.starters import in_dialect
-from optimumai.kernels.grading.catalog import ChallengeError
+from optimumai.kernels.grading.challenges.catalog import ChallengeError
 from optimumai.report.terminal import CODE, Markdown, heading, sentence
 
 TICK_MS = 150

@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Any
 
 from optimumai.cli.console import progress_bar
-from optimumai.kernels.grading.cases import Case
-from optimumai.kernels.grading.catalog import ChallengeError, read_text
-from optimumai.kernels.grading.challenge import Challenge
-from optimumai.kernels.grading.compare import Comparison
+from optimumai.kernels.grading.challenges.cases import Case
+from optimumai.kernels.grading.challenges.catalog import ChallengeError, read_text
+from optimumai.kernels.grading.challenges.challenge import Challenge
+from optimumai.kernels.grading.challenges.compare import Comparison
 from optimumai.kernels.grading.program import execute
-from optimumai.kernels.launch import Run, launch
+from optimumai.kernels.runtime.launch import Run, launch
 
 EXTRAS = "lesson.py"
 MAX_STEPS = 2_000_000_000  # about half an hour: whoever asks for a large size has a progress bar and Ctrl-C

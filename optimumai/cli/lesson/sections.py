@@ -11,10 +11,10 @@ from optimumai.cli.course.folder import quoted
 from optimumai.cli.lesson.layout import FirstTouches, layout
 from optimumai.cli.lesson.model import Lesson, Outcome, Section
 from optimumai.cli.lesson.sizes import past_the_grader
-from optimumai.kernels.findings import KernelError
-from optimumai.kernels.grading.catalog import BUILT_IN, ChallengeError
-from optimumai.kernels.grading.challenge import Challenge
-from optimumai.kernels.grading.patterns import describe
+from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.grading.challenges.catalog import BUILT_IN, ChallengeError
+from optimumai.kernels.grading.challenges.challenge import Challenge
+from optimumai.kernels.grading.feedback.patterns import describe
 from optimumai.report.terminal import Source, findings_view, io_view
 
 COUNTERS = {

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from optimumai.cuda.errors import CudaAPIError, NotSimulated
-from optimumai.kernels.sim.memory import fresh_array, mark_written, owner_of, unwritten
+from optimumai.kernels.sim.memory.allocations import fresh_array, mark_written, owner_of, unwritten
 
 CAPACITY = 80 << 30
 OUT_OF_MEMORY = 2  # CUDA_ERROR_OUT_OF_MEMORY

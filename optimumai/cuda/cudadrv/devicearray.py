@@ -16,7 +16,7 @@ from optimumai.cuda.cudadrv import allocations
 from optimumai.cuda.cudadrv.allocations import allocate, array_core, require_contiguous
 from optimumai.cuda.cudadrv.driver import Stream, check_stream
 from optimumai.cuda.unsupported import refuse_other_names
-from optimumai.kernels.sim.memory import address_of
+from optimumai.kernels.sim.memory.allocations import address_of
 
 errmsg_contiguous_buffer = allocations.NOT_CONTIGUOUS
 StreamLike = Stream | int

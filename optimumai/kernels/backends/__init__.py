@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from optimumai.kernels.backends.detection import detect as detect
     from optimumai.kernels.backends.detection import gpu_present as gpu_present
     from optimumai.kernels.backends.detection import require as require
+    from optimumai.kernels.backends.drivers.resources import Resources as Resources
+    from optimumai.kernels.backends.drivers.triton_backend import run_triton as run_triton
     from optimumai.kernels.backends.errors import BackendError as BackendError
     from optimumai.kernels.backends.errors import WrongResult as WrongResult
     from optimumai.kernels.backends.launching import GpuLaunch as GpuLaunch
@@ -20,12 +22,10 @@ if TYPE_CHECKING:
     from optimumai.kernels.backends.launching import prepare as prepare
     from optimumai.kernels.backends.launching import run as run
     from optimumai.kernels.backends.launching import to_gpu as to_gpu
-    from optimumai.kernels.backends.measurement import Comparison as Comparison
-    from optimumai.kernels.backends.measurement import Measurement as Measurement
-    from optimumai.kernels.backends.resources import Resources as Resources
-    from optimumai.kernels.backends.stopwatch import compare as compare
-    from optimumai.kernels.backends.stopwatch import measure as measure
-    from optimumai.kernels.backends.triton_backend import run_triton as run_triton
+    from optimumai.kernels.backends.measuring.measurement import Comparison as Comparison
+    from optimumai.kernels.backends.measuring.measurement import Measurement as Measurement
+    from optimumai.kernels.backends.measuring.stopwatch import compare as compare
+    from optimumai.kernels.backends.measuring.stopwatch import measure as measure
 
 NAMES = ("sim", "cupy", "numba", "triton", "gpu")
 
@@ -34,10 +34,10 @@ _HOMES = {
     "detection": ("BackendStatus", "detect", "gpu_present", "require"),
     "errors": ("BackendError", "WrongResult"),
     "launching": ("GpuLaunch", "empty", "generate", "prepare", "run", "to_gpu"),
-    "measurement": ("Comparison", "Measurement"),
-    "resources": ("Resources",),
-    "stopwatch": ("compare", "measure"),
-    "triton_backend": ("run_triton",),
+    "measuring.measurement": ("Comparison", "Measurement"),
+    "drivers.resources": ("Resources",),
+    "measuring.stopwatch": ("compare", "measure"),
+    "drivers.triton_backend": ("run_triton",),
 }
 
 

@@ -17,9 +17,9 @@ import ml_dtypes  # noqa: F401 - teaches np.dtype the names of the narrow floats
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from optimumai.kernels.backends import driver
+from optimumai.kernels.backends.drivers import driver
 from optimumai.kernels.backends.errors import BackendError
-from optimumai.kernels.sim.memory import owner_of
+from optimumai.kernels.sim.memory.allocations import owner_of
 
 ALLOCATION_ALIGNMENT = 256
 Allocate = Callable[[int], tuple[int, object]]  # bytes -> the address, and the object that keeps it allocated

@@ -61,7 +61,7 @@ def require(name: str) -> str:
 
 
 def implementation(name: str) -> Any:
-    return import_module(f"{__package__}.{name}_backend")
+    return import_module(f"{__package__}.drivers.{name}_backend")
 
 
 @cache

@@ -11,22 +11,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from optimumai.kernels.backends import arrays, driver
+from optimumai.kernels import ir
+from optimumai.kernels.backends import arrays
 from optimumai.kernels.backends.arrays import GpuArray
 from optimumai.kernels.backends.detection import PER_THREAD, implementation, require
+from optimumai.kernels.backends.drivers import driver
+from optimumai.kernels.backends.drivers.resources import Resources
 from optimumai.kernels.backends.emit.lowering import assertions
 from optimumai.kernels.backends.emit.program import is_narrow_float
 from optimumai.kernels.backends.errors import BackendError
-from optimumai.kernels.backends.resources import Resources
 from optimumai.kernels.backends.specialise import LANGUAGES, layouts_of, specialise
-from optimumai.kernels.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.frontends.python.frontend import compile_kernel
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.host_arrays import as_host
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import WRITES, facts_of
-from optimumai.kernels.lang.frontend import compile_kernel
+from optimumai.kernels.ir.analysis import WRITES, facts_of
 from optimumai.kernels.sim.limits import check_launch
-from optimumai.kernels.sim.memory import mark_written
+from optimumai.kernels.sim.memory.allocations import mark_written
+from optimumai.kernels.sim.memory.host_arrays import as_host
 
 _LOADED: dict[tuple[Any, ...], Any] = {}
 

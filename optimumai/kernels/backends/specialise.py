@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.arrays import GpuArray
 from optimumai.kernels.backends.emit.cuda_c import cuda_source
 from optimumai.kernels.backends.emit.lowering import lower, rank
@@ -20,8 +21,7 @@ from optimumai.kernels.backends.emit.numba_python import numba_source
 from optimumai.kernels.backends.emit.program import VECTOR_BYTES, Layout, Program, Slot
 from optimumai.kernels.backends.emit.ranges import Range, bucket
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import facts_of
+from optimumai.kernels.ir.analysis import facts_of
 
 LANGUAGES: dict[str, Callable[[Program], str]] = {
     "cuda": cuda_source,

@@ -7,11 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.catalog import ChallengeError, UnknownChallenge
-    from optimumai.kernels.grading.challenge import Challenge
+    from optimumai.kernels.grading.challenges.catalog import ChallengeError, UnknownChallenge
+    from optimumai.kernels.grading.challenges.challenge import Challenge
     from optimumai.kernels.grading.checking import check
+    from optimumai.kernels.grading.feedback.result import GradingFailed, Result
     from optimumai.kernels.grading.grader import grade
-    from optimumai.kernels.grading.result import GradingFailed, Result
     from optimumai.kernels.grading.workbench import KernelWorkbench
 
 __all__ = [
@@ -26,12 +26,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Challenge": "challenge",
-    "ChallengeError": "catalog",
-    "GradingFailed": "result",
+    "Challenge": "challenges.challenge",
+    "ChallengeError": "challenges.catalog",
+    "GradingFailed": "feedback.result",
     "KernelWorkbench": "workbench",
-    "Result": "result",
-    "UnknownChallenge": "catalog",
+    "Result": "feedback.result",
+    "UnknownChallenge": "challenges.catalog",
     "check": "checking",
     "grade": "grader",
 }

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from optimumai.kernels.grading.catalog import ChallengeError, check_choice, located, read_entry
-from optimumai.kernels.grading.challenge import Challenge
-from optimumai.kernels.grading.diagnose import REASONS
+from optimumai.kernels.grading.challenges.catalog import ChallengeError, check_choice, located, read_entry
+from optimumai.kernels.grading.challenges.challenge import Challenge
+from optimumai.kernels.grading.challenges.statement import describe_task
+from optimumai.kernels.grading.feedback.diagnose import REASONS
+from optimumai.kernels.grading.feedback.result import Result
 from optimumai.kernels.grading.grader import grade
 from optimumai.kernels.grading.program import Program
-from optimumai.kernels.grading.result import Result
-from optimumai.kernels.grading.statement import describe_task
 
 TEMPLATE = Path(__file__).with_name("template")
 TEMPLATE_NAME = "challenge_name"

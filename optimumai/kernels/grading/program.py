@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from optimumai.kernels.grading.catalog import ChallengeError, read_text
+from optimumai.kernels.grading.challenges.catalog import ChallengeError, read_text
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from optimumai.kernels.grading.catalog import (
+from optimumai.kernels.grading.challenges.catalog import (
     Entry,
     Folders,
     UnknownChallenge,
@@ -14,8 +14,8 @@ from optimumai.kernels.grading.catalog import (
 )
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenge import Challenge
-    from optimumai.kernels.grading.result import Result
+    from optimumai.kernels.grading.challenges.challenge import Challenge
+    from optimumai.kernels.grading.feedback.result import Result
 
 
 class KernelWorkbench:
@@ -33,7 +33,7 @@ class KernelWorkbench:
         return [entry.name for entry in self.entries()]
 
     def get_challenge(self, name: str) -> Challenge:
-        from optimumai.kernels.grading.challenge import Challenge
+        from optimumai.kernels.grading.challenges.challenge import Challenge
 
         if not isinstance(name, str):
             raise UnknownChallenge(f"a challenge is named by a string such as 'vector_add', not by {name!r}")

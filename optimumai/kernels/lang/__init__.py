@@ -1,1 +1,1 @@
-"""The kernel language: Python source in, typed IR out."""
+"""The documented home of `printer.format_kernel`."""

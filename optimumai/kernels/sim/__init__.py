@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from optimumai.kernels.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
 from optimumai.kernels.sim.counters.report import Counts, IOReport
 from optimumai.kernels.sim.events import Observer
 from optimumai.kernels.sim.machine import Settings

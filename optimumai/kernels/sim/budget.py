@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from optimumai.kernels.findings import Finding, Span
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import operands_of
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Finding, Span
+from optimumai.kernels.ir.analysis import operands_of
 from optimumai.kernels.sim.events import Work
 
 DEFAULT_MAX_STEPS = 20_000_000

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from optimumai.kernels.findings import Finding, Span
-from optimumai.kernels.lang import ir
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Finding, Span
 from optimumai.kernels.sim.lanes import Chunk, Lanes
 from optimumai.kernels.sim.lazy import lazy
-from optimumai.kernels.sim.memory import Array
+from optimumai.kernels.sim.memory.allocations import Array
 
 if TYPE_CHECKING:
     from optimumai.kernels.sim.machine import Machine

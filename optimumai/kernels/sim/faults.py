@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from optimumai.kernels.findings import Finding, OtherAccess, Span
-from optimumai.kernels.lang.ir import DialectName
+from optimumai.kernels.diagnostics.findings import Finding, OtherAccess, Span
+from optimumai.kernels.ir import DialectName
 from optimumai.kernels.sim.events import Site
-from optimumai.kernels.sim.memory import Array
+from optimumai.kernels.sim.memory.allocations import Array
 
 Who = tuple[int, int]  # a block and a thread
 

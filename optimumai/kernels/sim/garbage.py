@@ -10,11 +10,11 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from optimumai.kernels.findings import Finding, Span
-from optimumai.kernels.lang.ir import DialectName
+from optimumai.kernels.diagnostics.findings import Finding, Span
+from optimumai.kernels.ir import DialectName
 from optimumai.kernels.sim.faults import element, spelling
 from optimumai.kernels.sim.lanes import Chunk
-from optimumai.kernels.sim.memory import Array
+from optimumai.kernels.sim.memory.allocations import Array
 
 Use = Literal["a global store", "an index", "a branch", "a conversion", "a whole-array operation"]
 Source = Array | str | None  # an array, a variable's name, or None for a shuffle

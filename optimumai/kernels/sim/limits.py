@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from optimumai.kernels import geometry as cuda
-from optimumai.kernels.findings import Finding, KernelError, Span
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import facts_of
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, Span
+from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.machine import bytes_of, static_bytes
 
 # An H100: what must be resident at once for a grid-wide barrier.

@@ -10,16 +10,16 @@ from typing import Any, Literal
 
 import numpy as np
 
-from optimumai.kernels.findings import Span
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Span
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import facts_of
+from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim import budget
 from optimumai.kernels.sim.events import Access, Listener, Observer
 from optimumai.kernels.sim.faults import FaultLog, Stop
 from optimumai.kernels.sim.garbage import Origins
 from optimumai.kernels.sim.lanes import Chunk
-from optimumai.kernels.sim.memory import Array, Memory, cell_bytes
+from optimumai.kernels.sim.memory.allocations import Array, Memory, cell_bytes
 from optimumai.kernels.sim.printing import Printer
 
 EngineName = Literal["lockstep", "threads"]

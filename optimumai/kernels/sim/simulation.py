@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.findings import Finding, KernelError
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import facts_of
+from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim import budget, limits, lockstep
-from optimumai.kernels.sim.arguments import GlobalMemory, HostArray, Snapshot
 from optimumai.kernels.sim.checks import CHECKS
 from optimumai.kernels.sim.counters.report import IOReport
 from optimumai.kernels.sim.counters.tally import Counters
 from optimumai.kernels.sim.events import Observer
 from optimumai.kernels.sim.faults import Handover, LookCloser, Stop, Waiting
-from optimumai.kernels.sim.lockstep.standstill import Standstill
+from optimumai.kernels.sim.lockstep.deadlock import Standstill
 from optimumai.kernels.sim.machine import EngineName, Machine, Settings
+from optimumai.kernels.sim.memory.arguments import GlobalMemory, HostArray, Snapshot
 
 FEW_THREADS = 2048  # the per-thread engine finds a deadlock among this many at once
 

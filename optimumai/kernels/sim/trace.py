@@ -15,16 +15,16 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.findings import Finding, KernelError, OtherAccess, Span
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, OtherAccess, Span
 from optimumai.kernels.geometry import WARP_SIZE
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import facts_of
+from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.counters.records import SiteRecord
 from optimumai.kernels.sim.events import Access, Listener, Observer
 from optimumai.kernels.sim.faults import VERBS
 from optimumai.kernels.sim.lanes import Chunk, Lanes
 from optimumai.kernels.sim.machine import Machine
-from optimumai.kernels.sim.memory import Array
+from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.simulation import Simulation
 
 DEFAULT_MAX_BYTES = 900_000

@@ -7,7 +7,7 @@ analytical; cycles.
 from optimumai.kernels.timing.estimating import estimate, estimate_launch
 from optimumai.kernels.timing.gpus import Gpu, gpu_named, gpu_names
 from optimumai.kernels.timing.records import BOUNDS, STATES, Estimate, Timeline
-from optimumai.kernels.timing.shapes import NeedsData, Shape
+from optimumai.kernels.timing.sampling.shapes import NeedsData, Shape
 from optimumai.kernels.timing.wording import LEFT_OUT, duration
 
 __all__ = [

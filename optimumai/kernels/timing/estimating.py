@@ -8,22 +8,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-from optimumai.kernels.findings import KernelError
+from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.frontends.python.frontend import compile_kernel
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.host_arrays import as_host
-from optimumai.kernels.lang.analysis import facts_of
-from optimumai.kernels.lang.frontend import compile_kernel
+from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.machine import Settings
+from optimumai.kernels.sim.memory.host_arrays import as_host
 from optimumai.kernels.sim.simulation import Program, Simulation, simulate
-from optimumai.kernels.timing.analytical import Analysis, no_launch
-from optimumai.kernels.timing.cycles import timeline_of
+from optimumai.kernels.timing.compiler.passes import MOST_REGISTERS
 from optimumai.kernels.timing.gpus import Gpu, gpu_named
+from optimumai.kernels.timing.machine.analytical import Analysis, no_launch
+from optimumai.kernels.timing.machine.cycles import timeline_of
+from optimumai.kernels.timing.machine.study import Study
 from optimumai.kernels.timing.records import Estimate
-from optimumai.kernels.timing.sampling import Sample
-from optimumai.kernels.timing.shapes import check_independence, with_arrays
-from optimumai.kernels.timing.shortening import LEAST_ROUNDS, Shortened, long_loop
-from optimumai.kernels.timing.study import Study
-from optimumai.kernels.timing.tidying import MOST_REGISTERS
+from optimumai.kernels.timing.sampling.blocks import Sample
+from optimumai.kernels.timing.sampling.long_loops import LEAST_ROUNDS, Shortened, long_loop
+from optimumai.kernels.timing.sampling.shapes import check_independence, with_arrays
 
 Level = Literal["analytical", "cycle"]
 SAMPLE_STEPS = 200_000_000  # a few minutes: the sample of a large launch may cost more than a whole small one

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.sim.memory import Array, Memory
+from optimumai.kernels.sim.memory.allocations import Array, Memory
 from optimumai.kernels.sim.trace import BlockTrace, Evidence, Trace
 from optimumai.report.html.listing import Listing
 

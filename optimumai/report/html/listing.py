@@ -11,7 +11,7 @@ from itertools import groupby
 from pygments.lexers.python import PythonLexer
 from pygments.token import Token
 
-from optimumai.kernels.findings import Finding, OtherAccess, Span, file_name
+from optimumai.kernels.diagnostics.findings import Finding, OtherAccess, Span, file_name
 from optimumai.kernels.sim import Counts, Simulation
 from optimumai.kernels.sim.faults import element
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from optimumai.kernels.findings import Finding
+from optimumai.kernels.diagnostics.findings import Finding
 from optimumai.kernels.geometry import Dim3
 from optimumai.kernels.sim import Simulation
 from optimumai.kernels.sim.counters.report import APPROXIMATE

@@ -11,14 +11,14 @@ from optimumai.kernels.geometry import Geometry
 
 def compile_with_nvrtc(kernel, grid, block, args, shared_bytes=0):
     pytest.importorskip("cuda.bindings")
-    from optimumai.kernels.backends.nvrtc import compile_cuda
+    from optimumai.kernels.backends.drivers.nvrtc import compile_cuda
 
     return compile_cuda(generated(kernel, Geometry.of(grid, block, shared_bytes), args, "cuda").source)
 
 
 def compile_with_numba(kernel, grid, block, args, shared_bytes=0):
     pytest.importorskip("numba_cuda")
-    from optimumai.kernels.backends.numba_backend import cuda, define
+    from optimumai.kernels.backends.drivers.numba_backend import cuda, define
 
     source, program, _ = generated(kernel, Geometry.of(grid, block, shared_bytes), args, "numba")
     dispatcher, signature = define(source, program)

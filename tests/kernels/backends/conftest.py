@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from optimumai.kernels import backends
-from optimumai.kernels.backends import driver, launching
+from optimumai.kernels.backends import launching
+from optimumai.kernels.backends.drivers import driver
 from tests.kernels.backends import host
 
 

@@ -3,7 +3,7 @@
 import sys
 from types import SimpleNamespace
 
-from optimumai.kernels.backends import driver
+from optimumai.kernels.backends.drivers import driver
 
 DEVICE = driver.Device("Test GPU", (9, 0), 100, 2048, 1 << 20, 2e9, 1e12, "0")
 

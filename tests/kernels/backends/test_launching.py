@@ -9,7 +9,7 @@ import pytest
 
 from optimumai import cuda
 from optimumai.kernels import KernelError, backends, launch
-from optimumai.kernels.sim.memory import fresh_array, unwritten
+from optimumai.kernels.sim.memory.allocations import fresh_array, unwritten
 from tests.kernels.backends.compiling import compile_with_numba, compile_with_nvrtc
 from tests.kernels.backends.examples import EXAMPLES
 

@@ -6,12 +6,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from optimumai.kernels import backends
+from optimumai.kernels import backends, ir
 from optimumai.kernels.backends import launching
-from optimumai.kernels.findings import Span
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.frontend import Compiled, compile_kernel
-from optimumai.kernels.lang.ops import ATOMICS, OPS, convert
+from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.frontends.python.frontend import Compiled, compile_kernel
+from optimumai.kernels.ir.ops import ATOMICS, OPS, convert
 from tests.kernels.backends.compiling import compile_with_numba, compile_with_nvrtc
 
 HERE = Span("operations", 1)

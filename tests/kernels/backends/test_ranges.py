@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from optimumai.kernels import backends
 from optimumai.kernels.backends.emit.ranges import RULES, Range, bucket
-from optimumai.kernels.lang.ops import OPS
+from optimumai.kernels.ir.ops import OPS
 from tests.support import define
 
 EXACT = {name: OPS[name].on_ints for name in RULES if name in OPS} | {

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from optimumai.kernels import backends
-from optimumai.kernels.backends import driver
-from optimumai.kernels.backends.measurement import median_interval
+from optimumai.kernels.backends.drivers import driver
+from optimumai.kernels.backends.measuring.measurement import median_interval
 from tests.kernels.backends.conftest import needs_gpu
 from tests.kernels.backends.fake_gpu import FakeGpu
 

@@ -44,7 +44,7 @@ def test_a_missing_mask_is_a_finding_and_not_a_crash():
 
 
 def test_with_a_gpu_only_a_finding_in_the_interpreter_stops_the_launch(monkeypatch):
-    from optimumai.kernels.backends import triton_backend
+    from optimumai.kernels.backends.drivers import triton_backend
 
     devices, real = [], triton_backend.to_device
     monkeypatch.setattr(triton_backend, "gpu_present", lambda: True)

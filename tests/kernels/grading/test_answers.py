@@ -5,10 +5,10 @@ import textwrap
 import pytest
 
 from optimumai.kernels import KernelError, KernelWorkbench
+from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
 from optimumai.kernels.grading import grade
-from optimumai.kernels.grading.answers import Ambiguous, Beside, find_answer, names_offered
 from optimumai.kernels.grading.program import execute
-from optimumai.kernels.lang.text import TextModule
+from optimumai.kernels.grading.submissions.answers import Ambiguous, Beside, find_answer, names_offered
 
 TASK = KernelWorkbench().get_challenge("vector_add").task
 HEAD = """

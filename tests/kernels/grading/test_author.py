@@ -5,7 +5,7 @@ import pytest
 from optimumai.kernels import KernelWorkbench
 from optimumai.kernels.grading import ChallengeError
 from optimumai.kernels.grading.author import scaffold, verify
-from optimumai.kernels.grading.catalog import find_folders
+from optimumai.kernels.grading.challenges.catalog import find_folders
 
 
 def problems(folder):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from optimumai.kernels.grading import GradingFailed, check
-from optimumai.kernels.grading.patterns import PATTERNS
+from optimumai.kernels.grading.feedback.patterns import PATTERNS
 
 
 def failure_of(function, sizes=None, x="float32[m, n]", seed=0, **options):

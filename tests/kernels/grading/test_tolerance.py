@@ -7,7 +7,7 @@ import pytest
 
 from optimumai.kernels.grading import GradingFailed, KernelWorkbench, check
 from optimumai.kernels.grading.grader import judge
-from optimumai.kernels.grading.trial import on_host
+from optimumai.kernels.grading.judging.trial import on_host
 
 F32 = np.float32
 ROWS = ({"x": "float32[rows, cols]"}, "float32[rows, cols]")

@@ -1,7 +1,7 @@
 import pytest
 
 from optimumai.kernels.grading import ChallengeError
-from optimumai.kernels.grading.translate import prose_to_cuda, to_cuda
+from optimumai.kernels.grading.challenges.translate import prose_to_cuda, to_cuda
 
 CTX = """\
 import math

@@ -8,10 +8,10 @@ import pytest
 from optimumai import cuda
 from optimumai.kernels import KernelWorkbench, backends, launch
 from optimumai.kernels.backends.errors import BackendError
+from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
 from optimumai.kernels.grading import GradingFailed, UnknownChallenge, grade
 from optimumai.kernels.grading.author import scaffold
-from optimumai.kernels.grading.schedule import schedule
-from optimumai.kernels.lang.text import TextModule
+from optimumai.kernels.grading.judging.schedule import schedule
 
 wb = KernelWorkbench()
 CORRECT = "✓ Correct — your kernel matches the reference."

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from optimumai.kernels import KernelError, launch
-from optimumai.kernels.sim.arguments import KEPT_INPUT_BYTES
+from optimumai.kernels.sim.memory.arguments import KEPT_INPUT_BYTES
 from tests.support import findings_of
 
 

@@ -5,8 +5,8 @@ from collections import Counter
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.timing import Shape
 from optimumai.kernels.timing.estimating import run_sample
-from optimumai.kernels.timing.sampling import Sample
-from optimumai.kernels.timing.study import Study
+from optimumai.kernels.timing.machine.study import Study
+from optimumai.kernels.timing.sampling.blocks import Sample
 from tests.support import define
 
 

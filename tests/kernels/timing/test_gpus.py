@@ -2,7 +2,7 @@ import pytest
 
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.timing import Shape, estimate_launch, gpu_named, gpu_names
-from optimumai.kernels.timing.occupancy import occupancy_of
+from optimumai.kernels.timing.machine.occupancy import occupancy_of
 
 
 def fill(ctx, out):

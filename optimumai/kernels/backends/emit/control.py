@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.names import Names
 from optimumai.kernels.backends.emit.program import NOWHERE, Comment, apply, mentions, rebuild
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import statements_in, targets_of
+from optimumai.kernels.ir.analysis import statements_in, targets_of
 
 Statements = tuple[Any, ...]
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.printer import (
     Binding,
     Code,
@@ -34,8 +35,7 @@ from optimumai.kernels.backends.emit.program import (
 )
 from optimumai.kernels.backends.emit.scopes import Scopes
 from optimumai.kernels.backends.errors import BackendError
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import base_of
+from optimumai.kernels.ir.analysis import base_of
 
 TYPES = {
     "bool": "bool",

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.program import (
     BIT_CAST,
     FLOAT32,
@@ -25,8 +26,7 @@ from optimumai.kernels.backends.emit.program import (
     is_narrow_float,
 )
 from optimumai.kernels.backends.errors import BackendError
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.ops import ATOMICS, OPS
+from optimumai.kernels.ir.ops import ATOMICS, OPS
 
 Temporary = Callable[[str, np.dtype], ir.Var]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.emit import control, intrinsics
 from optimumai.kernels.backends.emit.names import Names
 from optimumai.kernels.backends.emit.program import (
@@ -31,8 +32,7 @@ from optimumai.kernels.backends.emit.program import (
 )
 from optimumai.kernels.backends.emit.views import ONE, ZERO, View
 from optimumai.kernels.geometry import WARP_SIZE, Dim3
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import base_of, facts_of
+from optimumai.kernels.ir.analysis import base_of, facts_of
 
 
 def lower(kernel: ir.Kernel, layouts: Sequence[Layout | None], block: Dim3, grid_rank: int) -> Program:

@@ -6,8 +6,8 @@ import keyword
 import re
 import unicodedata
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.program import mentions
-from optimumai.kernels.lang import ir
 
 _C_WORDS = """
 alignas alignof and_eq asm auto bitand bitor bool case catch char char8_t char16_t char32_t co_await co_return

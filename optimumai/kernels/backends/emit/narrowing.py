@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.program import (
     FLOAT32,
     FLOAT64,
@@ -19,8 +20,7 @@ from optimumai.kernels.backends.emit.program import (
     rebuild,
 )
 from optimumai.kernels.backends.emit.ranges import RULES, Range, Ranges, range_of
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.ops import Op, convert
+from optimumai.kernels.ir.ops import Op, convert
 
 # C rounds a quotient toward zero where Python rounds down; they agree when nothing is negative.
 _TRUNCATING = {

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 from llvmlite import ir as llvm
 
-from optimumai.kernels.backends.numba_support import cuda
+from optimumai.kernels.backends.drivers.numba_support import cuda
 
 from numba import float32, int32, int64, types, uint32, uint64  # isort: skip
 from numba.cuda import cgutils, nvvmutils  # isort: skip

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.printer import (
     Binding,
     Code,
@@ -35,7 +36,6 @@ from optimumai.kernels.backends.emit.program import (
 )
 from optimumai.kernels.backends.emit.scopes import read_before_set
 from optimumai.kernels.backends.errors import BackendError
-from optimumai.kernels.lang import ir
 
 _DEVICE_MODULE = "optimumai.kernels.backends.emit.numba_device"
 _HELPER = re.compile(

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.program import Program
-from optimumai.kernels.lang import ir
 
 LINE_WIDTH = 110
 

@@ -12,10 +12,10 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from optimumai.kernels.findings import Span
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import blocks_of, statements_in, targets_of
-from optimumai.kernels.lang.ops import OPS, Op, wrap_int64
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.ir.analysis import blocks_of, statements_in, targets_of
+from optimumai.kernels.ir.ops import OPS, Op, wrap_int64
 
 INT32, UINT32, UINT64 = np.dtype(np.int32), np.dtype(np.uint32), np.dtype(np.uint64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)

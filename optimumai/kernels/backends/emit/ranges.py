@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.program import assigned
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import operands_of, statements_in, targets_of
+from optimumai.kernels.ir.analysis import operands_of, statements_in, targets_of
 
 
 class Range(NamedTuple):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.program import Program, mentions
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import blocks_of, names_in, operands_of, statements_in, targets_of
+from optimumai.kernels.ir.analysis import blocks_of, names_in, operands_of, statements_in, targets_of
 
 
 class Scopes:

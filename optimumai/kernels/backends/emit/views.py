@@ -8,10 +8,10 @@ from functools import reduce
 
 import numpy as np
 
+from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.program import FROM_END, add, apply, integer, is_const, multiply
 from optimumai.kernels.backends.errors import BackendError
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import base_of
+from optimumai.kernels.ir.analysis import base_of
 
 ZERO: ir.Expr = integer(0)
 ONE: ir.Expr = integer(1)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optimumai.kernels.backends.contest import Contender, host_function, per_thread
 from optimumai.kernels.backends.detection import require
 from optimumai.kernels.backends.handwritten.ladder import RUNGS
+from optimumai.kernels.backends.measuring.comparison import Contender, host_function, per_thread
 
 # The grader's calibrated tolerance reruns the reference a dozen times, which at these sizes would take minutes.
 # This is some ten times float32's error in a sum of thousands of terms, and a third of TF32's.

@@ -8,7 +8,9 @@ small fraction of the speed. Hence the `float32(...)` around every constant.
 import math
 from functools import cache
 
-from optimumai.kernels.backends.numba_support import cuda  # in a file of your own: from numba import cuda
+from optimumai.kernels.backends.drivers.numba_support import (
+    cuda,  # in a file of your own: from numba import cuda
+)
 
 from numba import float32  # isort: skip
 

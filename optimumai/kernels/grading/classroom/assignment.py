@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from optimumai.kernels.grading.catalog import ChallengeError, check_table, located, read_text
+from optimumai.kernels.grading.challenges.catalog import ChallengeError, check_table, located, read_text
 from optimumai.kernels.grading.grader import grade
 from optimumai.kernels.grading.workbench import KernelWorkbench
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenge import Challenge
-    from optimumai.kernels.grading.result import Result
-    from optimumai.kernels.grading.task import Task
+    from optimumai.kernels.grading.challenges.challenge import Challenge
+    from optimumai.kernels.grading.challenges.task import Task
+    from optimumai.kernels.grading.feedback.result import Result
 
 FORMAT = 1
 _BUDGETS = ("max_steps", "max_bytes")

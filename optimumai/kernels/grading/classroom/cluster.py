@@ -11,7 +11,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from optimumai.kernels.grading.catalog import ChallengeError
+from optimumai.kernels.grading.challenges.catalog import ChallengeError
 from optimumai.kernels.grading.classroom.job import Start, grader_digest
 from optimumai.kernels.grading.classroom.marking import Mark
 from optimumai.kernels.grading.classroom.workers import Request, Workers

@@ -18,7 +18,7 @@ from functools import cache
 from pathlib import Path
 
 import optimumai
-from optimumai.kernels.grading.catalog import ChallengeError
+from optimumai.kernels.grading.challenges.catalog import ChallengeError
 from optimumai.kernels.grading.classroom.assignment import Assignment
 from optimumai.kernels.grading.classroom.marking import Mark
 from optimumai.kernels.grading.classroom.submissions import Document
@@ -116,7 +116,7 @@ def cores() -> int:
 def grader_digest() -> str:
     """Of the grader's own code, since two installs from git can differ and have one version number."""
     root = Path(optimumai.__file__).parent / "kernels"
-    paths = sorted(path for part in ("lang", "sim", "grading") for path in (root / part).rglob("*.py"))
+    paths = root.rglob("*.py")
     return _digest(optimumai.__version__, sorted(path.read_text(encoding="utf-8") for path in paths))
 
 

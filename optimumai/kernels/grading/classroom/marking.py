@@ -10,15 +10,15 @@ from pathlib import PurePosixPath
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
-from optimumai.kernels.findings import Finding, KernelError
-from optimumai.kernels.grading import answers
-from optimumai.kernels.grading.answers import Ambiguous, Answer
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
 from optimumai.kernels.grading.classroom.submissions import Document
-from optimumai.kernels.grading.notebooks import join_cells
-from optimumai.kernels.lang.text import TextModule
+from optimumai.kernels.grading.submissions import answers
+from optimumai.kernels.grading.submissions.answers import Ambiguous, Answer
+from optimumai.kernels.grading.submissions.notebooks import join_cells
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenge import Challenge
+    from optimumai.kernels.grading.challenges.challenge import Challenge
     from optimumai.kernels.grading.classroom.assignment import Rules
 
 MAX_RIVALS = 4  # files that answer one challenge

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from optimumai.kernels.findings import KernelError
-from optimumai.kernels.grading.answers import read_source
-from optimumai.kernels.grading.catalog import ChallengeError
-from optimumai.kernels.grading.notebooks import read_cells, split_script
+from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.grading.challenges.catalog import ChallengeError
+from optimumai.kernels.grading.submissions.answers import read_source
+from optimumai.kernels.grading.submissions.notebooks import read_cells, split_script
 
 SUFFIXES = (".py", ".ipynb")
 MAX_FILES = 300  # of one student

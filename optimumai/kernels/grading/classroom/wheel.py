@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 import optimumai
-from optimumai.kernels.grading.catalog import ChallengeError
+from optimumai.kernels.grading.challenges.catalog import BUILT_IN, ChallengeError
 from optimumai.kernels.grading.classroom.assignment import files_of
 
 _WHEEL = "Wheel-Version: 1.0\nGenerator: optimumai\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -25,7 +25,10 @@ def own_wheel() -> tuple[str, bytes]:
     except metadata.PackageNotFoundError:
         raise ChallengeError("optimumai is not installed. From its clone, run: pip install .") from None
     stem = f"optimumai-{installed.version}"
-    files = {f"optimumai/{name}": data for name, data in files_of(Path(optimumai.__file__).parent).items()}
+    folders = {"optimumai": Path(optimumai.__file__).parent, "optimumai/challenges": BUILT_IN}
+    files = {
+        f"{to}/{name}": data for to, folder in folders.items() for name, data in files_of(folder).items()
+    }
     texts = {name: installed.read_text(name) for name in ("METADATA", "entry_points.txt", "licenses/LICENSE")}
     files |= {
         f"{stem}.dist-info/{name}": text.encode()

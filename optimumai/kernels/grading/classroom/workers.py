@@ -21,8 +21,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import optimumai
-from optimumai.kernels.grading.catalog import BUILT_IN, read_entry
-from optimumai.kernels.grading.challenge import Challenge
+from optimumai.kernels.grading.challenges.catalog import BUILT_IN, read_entry
+from optimumai.kernels.grading.challenges.challenge import Challenge
 from optimumai.kernels.grading.classroom.assignment import Rules, files_of
 from optimumai.kernels.grading.classroom.marking import Mark, mark
 from optimumai.kernels.grading.classroom.submissions import Document

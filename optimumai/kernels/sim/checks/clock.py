@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels.geometry import WARP_SIZE, Geometry
+from optimumai.kernels.ir.intrinsics import FULL_MASK
 from optimumai.kernels.sim.lanes import Chunk, Lanes
-from optimumai.kernels.sim.warps import FULL_MASK
 
 SITE_BITS = 14
 LANE_BITS = 5

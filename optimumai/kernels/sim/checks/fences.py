@@ -15,7 +15,7 @@ import numpy as np
 from optimumai.kernels.sim.checks.clock import Clock
 from optimumai.kernels.sim.events import Access
 from optimumai.kernels.sim.lanes import Chunk, Lanes
-from optimumai.kernels.sim.memory import Memory
+from optimumai.kernels.sim.memory.allocations import Memory
 
 Cell = tuple[Memory, int]
 WHOLE_BLOCK = -1

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from optimumai.kernels.findings import Finding, OtherAccess, Span
-from optimumai.kernels.lang.ir import DialectName
+from optimumai.kernels.diagnostics.findings import Finding, OtherAccess, Span
+from optimumai.kernels.ir import DialectName
 from optimumai.kernels.sim.events import AccessKind
 from optimumai.kernels.sim.faults import VERBS, element, spelling
-from optimumai.kernels.sim.memory import Array
+from optimumai.kernels.sim.memory.allocations import Array
 
 Remark = Literal["same value", "fenced", "contended"]  # the last: several threads write the cell
 

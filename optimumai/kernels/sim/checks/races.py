@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.findings import Finding, Span
+from optimumai.kernels.diagnostics.findings import Finding, Span
 from optimumai.kernels.geometry import WARP_SIZE
-from optimumai.kernels.lang.analysis import facts_of
+from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.checks.claims import Claims
 from optimumai.kernels.sim.checks.clock import SITE_BITS, Clock
 from optimumai.kernels.sim.checks.fences import Fences
@@ -24,7 +24,7 @@ from optimumai.kernels.sim.events import Access, Listener, Observer
 from optimumai.kernels.sim.faults import LookCloser
 from optimumai.kernels.sim.lanes import Chunk, Lanes, spread
 from optimumai.kernels.sim.machine import Machine
-from optimumai.kernels.sim.memory import Memory
+from optimumai.kernels.sim.memory.allocations import Memory
 
 MAX_LOGGED = 1 << 20  # values that the logs may keep alive
 MIN_CLAIMED_CELLS = 2048  # below this, shadows are as cheap

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from optimumai.kernels.findings import Span
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Span
 from optimumai.kernels.geometry import WARP_SIZE
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import statements_in
+from optimumai.kernels.ir.analysis import statements_in
 from optimumai.kernels.sim.budget import work_of
 from optimumai.kernels.sim.counters import hardware
 from optimumai.kernels.sim.counters.records import LEAST_TILE_BYTES, BranchRecord, Records, SiteRecord

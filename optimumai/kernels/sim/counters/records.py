@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from optimumai.kernels.findings import Span
-from optimumai.kernels.lang.analysis import Facts
-from optimumai.kernels.lang.ir import DialectName, Node, Space
+from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.ir import DialectName, Node, Space
+from optimumai.kernels.ir.analysis import Facts
 from optimumai.kernels.sim.events import Site
 
 LEAST_TILE_BYTES = (

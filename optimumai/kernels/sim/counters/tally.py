@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.findings import Span
+from optimumai.kernels.diagnostics.findings import Span
 from optimumai.kernels.geometry import WARP_SIZE
-from optimumai.kernels.lang.analysis import facts_of
+from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.counters import hardware
 from optimumai.kernels.sim.counters.footprint import Footprint
 from optimumai.kernels.sim.counters.records import BranchRecord, Records, SiteRecord
@@ -17,7 +17,7 @@ from optimumai.kernels.sim.counters.report import IOReport
 from optimumai.kernels.sim.events import Access, Listener, Observer, Site, Work
 from optimumai.kernels.sim.lanes import Chunk, Lanes
 from optimumai.kernels.sim.machine import Machine
-from optimumai.kernels.sim.memory import Array
+from optimumai.kernels.sim.memory.allocations import Array
 
 MAX_SHIFTS = 1 << 16  # waiting to be counted, for one access
 MAX_WAITING = 1 << 21  # threads, over all accesses that wait to be counted

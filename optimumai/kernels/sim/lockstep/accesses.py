@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.lang import ir
+from optimumai.kernels import ir
 from optimumai.kernels.sim.events import Site
 from optimumai.kernels.sim.garbage import UNSET, Garbage
 from optimumai.kernels.sim.lanes import Lanes

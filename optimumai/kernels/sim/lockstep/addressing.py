@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optimumai.kernels.lang import ir
+from optimumai.kernels import ir
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.events import Access, Site
 from optimumai.kernels.sim.lanes import Lanes

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.ops import convert, evaluator
+from optimumai.kernels import ir
+from optimumai.kernels.ir.ops import convert, evaluator
 from optimumai.kernels.sim.garbage import Garbage
 from optimumai.kernels.sim.lockstep.builder import Builder, Code, handles
 from optimumai.kernels.sim.lockstep.frame import Frame

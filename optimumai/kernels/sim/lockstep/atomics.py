@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.lang.ops import AtomicOp
+from optimumai.kernels.ir.ops import AtomicOp
 from optimumai.kernels.sim.lockstep.frame import Frame
-from optimumai.kernels.sim.memory import Memory
+from optimumai.kernels.sim.memory.allocations import Memory
 
 LONG_QUEUE = 48  # longer queues are served one by one, and shorter ones all together, a turn at a time
 LOOKAHEAD = 256

@@ -5,7 +5,7 @@ from __future__ import annotations
 from operator import attrgetter
 from typing import Literal
 
-from optimumai.kernels.lang import ir
+from optimumai.kernels import ir
 from optimumai.kernels.sim.garbage import Garbage
 from optimumai.kernels.sim.lockstep.builder import Builder, Code, handles
 from optimumai.kernels.sim.lockstep.expressions import splitter

@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import Facts, blocks_of, statements_in, targets_of
+from optimumai.kernels import ir
+from optimumai.kernels.ir.analysis import Facts, blocks_of, statements_in, targets_of
+from optimumai.kernels.ir.liveness import Liveness
 from optimumai.kernels.sim.budget import TICKS_PER_STEP, work_of
 from optimumai.kernels.sim.lockstep.frame import Frame, Slots
-from optimumai.kernels.sim.lockstep.liveness import Liveness
 from optimumai.kernels.sim.lockstep.values import Choice
 
 Code = Callable[[Frame], Any]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import base_of, targets_of
+from optimumai.kernels import ir
+from optimumai.kernels.ir.analysis import base_of, targets_of
 from optimumai.kernels.sim.lockstep.builder import HANDLERS, Builder, Code, handles
 from optimumai.kernels.sim.lockstep.frame import Frame
 from optimumai.kernels.sim.lockstep.values import Choice, choose

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels import ir
 from optimumai.kernels.geometry import WARP_SIZE
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.ops import convert
+from optimumai.kernels.ir.intrinsics import FULL_MASK, WIDTHS, source_lane
+from optimumai.kernels.ir.ops import convert
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.lanes import Lanes, spread, whole_warps
 from optimumai.kernels.sim.lockstep.builder import Builder, Code, handles
+from optimumai.kernels.sim.lockstep.deadlock import leave_behind
 from optimumai.kernels.sim.lockstep.frame import Frame
-from optimumai.kernels.sim.lockstep.standstill import leave_behind
 from optimumai.kernels.sim.lockstep.values import plain, split_garbage, with_origin
-from optimumai.kernels.sim.warps import FULL_MASK, WIDTHS, source_lane
 
 _LANE_SHIFTS = np.arange(WARP_SIZE, dtype=np.uint32)[:, None]
 

@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from optimumai.kernels import ir
 from optimumai.kernels.geometry import WARP_SIZE, Geometry
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import Facts, facts_of
+from optimumai.kernels.ir.analysis import Facts, facts_of
 from optimumai.kernels.sim import budget, limits
 from optimumai.kernels.sim.faults import Stop
 from optimumai.kernels.sim.lanes import Chunk
@@ -28,12 +28,12 @@ from optimumai.kernels.sim.lockstep import (  # noqa: F401 (importing them regis
     messages,
 )
 from optimumai.kernels.sim.lockstep.builder import Builder, Code
+from optimumai.kernels.sim.lockstep.deadlock import Standstill
 from optimumai.kernels.sim.lockstep.frame import Frame
 from optimumai.kernels.sim.lockstep.rows import Rows
-from optimumai.kernels.sim.lockstep.standstill import Standstill
 from optimumai.kernels.sim.lockstep.values import View, add, as_index, multiply
 from optimumai.kernels.sim.machine import Machine, static_bytes
-from optimumai.kernels.sim.memory import Array, Memory
+from optimumai.kernels.sim.memory.allocations import Array, Memory
 
 CHUNK_THREADS = 1 << 17  # enough to hide Python's overhead, few enough to stay in the cache
 CHUNK_BYTES = 96 << 20

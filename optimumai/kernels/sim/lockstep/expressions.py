@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.findings import Span
-from optimumai.kernels.lang import ir
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Span
 from optimumai.kernels.sim.garbage import UNSET, Garbage
 from optimumai.kernels.sim.lanes import Lanes
 from optimumai.kernels.sim.lockstep.builder import Builder, Code, handles

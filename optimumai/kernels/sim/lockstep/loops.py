@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import blocks_of, statements_in, steering_of
+from optimumai.kernels import ir
+from optimumai.kernels.ir.analysis import blocks_of, statements_in, steering_of
 from optimumai.kernels.sim import budget, faults
 from optimumai.kernels.sim.garbage import Garbage
 from optimumai.kernels.sim.lanes import Lanes

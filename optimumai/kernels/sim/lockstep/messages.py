@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from optimumai.kernels.lang import ir
+from optimumai.kernels import ir
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.lockstep.builder import Builder, Code, handles
 from optimumai.kernels.sim.lockstep.frame import Frame

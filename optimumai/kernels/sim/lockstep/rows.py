@@ -13,7 +13,7 @@ import numpy as np
 
 from optimumai.kernels.sim.events import Access
 from optimumai.kernels.sim.lanes import spread
-from optimumai.kernels.sim.memory import Memory
+from optimumai.kernels.sim.memory.allocations import Memory
 
 Reader = Callable[[int], Any]
 Writer = Callable[[int, Any], None]

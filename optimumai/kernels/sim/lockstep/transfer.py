@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.lang.ir import INT64
+from optimumai.kernels.ir import INT64
 from optimumai.kernels.sim.events import Access
 from optimumai.kernels.sim.garbage import Garbage
 from optimumai.kernels.sim.lanes import spread

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optimumai.kernels.lang.ir import BOOL, INT64
-from optimumai.kernels.lang.ops import wrap_int64
+from optimumai.kernels.ir import BOOL, INT64
+from optimumai.kernels.ir.ops import wrap_int64
 from optimumai.kernels.sim.garbage import Garbage
 from optimumai.kernels.sim.lanes import SMALL_ARRAY, Chunk, spread
-from optimumai.kernels.sim.memory import Array
+from optimumai.kernels.sim.memory.allocations import Array
 
 SAFE = 2**60  # an `Index` stays well inside int64, so its bounds never wrap
 ERRATIC_FROM = 2048  # threads: with fewer, asking whether a condition is erratic costs more than it saves

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.findings import Span
+from optimumai.kernels.diagnostics.findings import Span
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.lockstep.frame import Frame, Slots
 from optimumai.kernels.sim.lockstep.values import Choice, View, plain, split_garbage
-from optimumai.kernels.sim.memory import Memory
+from optimumai.kernels.sim.memory.allocations import Memory
 
 ROUNDS_BETWEEN_LOOKS = 16
 EARLY_LOOKS = 8  # a round of atomics is dear, so such a loop is looked at in each of its first rounds too

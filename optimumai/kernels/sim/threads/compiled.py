@@ -6,12 +6,12 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from optimumai.kernels.findings import Span
-from optimumai.kernels.lang import ir
-from optimumai.kernels.lang.analysis import facts_of
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.lanes import Chunk
 from optimumai.kernels.sim.machine import Machine, static_bytes
-from optimumai.kernels.sim.memory import Array
+from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.threads.hangs import Loop
 from optimumai.kernels.sim.threads.places import Moment, Place
 from optimumai.kernels.sim.threads.residency import Residency

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from optimumai.kernels.sim.memory import Memory
+from optimumai.kernels.sim.memory.allocations import Memory
 from optimumai.kernels.sim.threads import prices
 from optimumai.kernels.sim.threads.places import Place
 

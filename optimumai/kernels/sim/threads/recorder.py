@@ -17,7 +17,7 @@ import numpy as np
 from optimumai.kernels.sim.events import Access, Listener, Work
 from optimumai.kernels.sim.lanes import Chunk, Lanes
 from optimumai.kernels.sim.machine import Machine
-from optimumai.kernels.sim.memory import Array
+from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.threads import prices
 from optimumai.kernels.sim.threads.places import Moment, Place
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from optimumai.kernels.findings import Finding, Span
+from optimumai.kernels.diagnostics.findings import Finding, Span
 from optimumai.kernels.sim import budget, limits
 from optimumai.kernels.sim.faults import Who
 from optimumai.kernels.sim.lanes import Chunk
@@ -18,7 +18,7 @@ from optimumai.kernels.sim.machine import Machine
 from optimumai.kernels.sim.threads import prices
 
 if TYPE_CHECKING:
-    from optimumai.kernels.sim.threads.meetings import Gathering
+    from optimumai.kernels.sim.threads.collectives import Gathering
     from optimumai.kernels.sim.threads.scheduler import Block
 
 WAVE_THREADS = 1024

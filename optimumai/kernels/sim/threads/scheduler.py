@@ -18,19 +18,19 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
-from optimumai.kernels.findings import Span
+from optimumai.kernels.diagnostics.findings import Span
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.events import Work
 from optimumai.kernels.sim.lanes import Chunk
 from optimumai.kernels.sim.machine import Machine
-from optimumai.kernels.sim.memory import Memory
+from optimumai.kernels.sim.memory.allocations import Memory
 from optimumai.kernels.sim.threads import prices
+from optimumai.kernels.sim.threads.collectives import Barriers, Warps
+from optimumai.kernels.sim.threads.deadlock import deadlock_despite
 from optimumai.kernels.sim.threads.hangs import Checkpoint, Sleep, Sleepers
-from optimumai.kernels.sim.threads.meetings import Barriers, Warps
 from optimumai.kernels.sim.threads.places import Moment, Place, order_of
 from optimumai.kernels.sim.threads.recorder import MAX_RECORDS, Recorder
 from optimumai.kernels.sim.threads.residency import Residency
-from optimumai.kernels.sim.threads.scouting import deadlock_despite
 from optimumai.kernels.sim.threads.thread import Thread
 from optimumai.kernels.sim.threads.workers import Workers
 

@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from optimumai.kernels.findings import Finding, Span
+from optimumai.kernels.diagnostics.findings import Finding, Span
 from optimumai.kernels.geometry import WARP_SIZE
-from optimumai.kernels.lang.ops import AtomicOp
-from optimumai.kernels.sim import faults, warps
+from optimumai.kernels.ir import intrinsics
+from optimumai.kernels.ir.ops import AtomicOp
+from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.garbage import Garbage, Source, Use
 from optimumai.kernels.sim.threads import prices
 from optimumai.kernels.sim.threads.hangs import Loop, Probe, Sleep
 from optimumai.kernels.sim.threads.places import Moment, Place
 from optimumai.kernels.sim.threads.recorder import BRANCH, PRINT
-from optimumai.kernels.sim.threads.values import plain, tainted, zero_of
+from optimumai.kernels.sim.threads.scalars import plain, tainted, zero_of
 from optimumai.kernels.sim.threads.views import Index, View
 
 if TYPE_CHECKING:
@@ -376,17 +377,17 @@ class Thread:
         kind: str,
         value: Any = None,
         operand: Any = 0,
-        mask: Any = warps.FULL_MASK,
+        mask: Any = intrinsics.FULL_MASK,
         width: Any = WARP_SIZE,
     ) -> Any:
         operand, mask, width = (self.sound(each, "an index", place.span) for each in (operand, mask, width))
-        mask &= warps.FULL_MASK
+        mask &= intrinsics.FULL_MASK
         if not mask >> self.lane & 1:
             raise self.stop(faults.outside_own_mask(place.span, self.who, mask))
-        if width not in warps.WIDTHS:
+        if width not in intrinsics.WIDTHS:
             raise self.stop(faults.bad_width(place.span, width, self.who))
         if kind.startswith("shfl"):
-            source = warps.source_lane(kind, self.lane, operand, width)
+            source = intrinsics.source_lane(kind, self.lane, operand, width)
         else:
             source, value = self.lane, self.sound(value, "a branch", place.span)
         self.scheduler.warps.arrive(self, place, moment, kind, mask, value, source)

@@ -15,11 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.findings import Span
-from optimumai.kernels.lang import analysis, ir
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.ir import analysis
 from optimumai.kernels.sim import faults, printing
 from optimumai.kernels.sim.events import AccessKind, Site, Work
-from optimumai.kernels.sim.threads import prices, values
+from optimumai.kernels.sim.threads import prices, scalars
 from optimumai.kernels.sim.threads.hangs import Watch
 from optimumai.kernels.sim.threads.places import Place
 from optimumai.kernels.sim.threads.writer import Writer
@@ -31,10 +32,10 @@ BREAK, CONTINUE, RETURN = 1, 2, 3
 RUNTIME = {
     "Watch": Watch,
     "assertion": faults.assertion,
-    "fingerprint": values.fingerprint,
-    "plain": values.plain,
+    "fingerprint": scalars.fingerprint,
+    "plain": scalars.plain,
     "show": printing.show,
-    "tainted": values.tainted,
+    "tainted": scalars.tainted,
     "setitem": operator.setitem,
 }
 
@@ -117,7 +118,7 @@ class Translator(Writer):
 
     def _set(self, target: ir.Var | None, value: str, produced: np.dtype | None = None) -> None:
         if target is not None and produced is not None and produced != target.type:
-            value = f"{self._constant(values.conversion(produced, target.type))}({value})"
+            value = f"{self._constant(scalars.conversion(produced, target.type))}({value})"
         self._emit(value if target is None else f"{self._variable(target)} = {value}")
 
     def _assign(self, node: ir.Assign) -> None:
@@ -282,7 +283,7 @@ class Translator(Writer):
         name = self._variable(node)
         if name in self._arguments:
             return name
-        unset = self._constant((values.zero_of(node.type), node.span, node.name))
+        unset = self._constant((scalars.zero_of(node.type), node.span, node.name))
         return f"({name} if {name} is not None else t.garbage(*{unset}))"
 
     def _id(self, node: ir.Id) -> str:
@@ -291,11 +292,11 @@ class Translator(Writer):
 
     def _apply(self, node: ir.Apply) -> str:
         return (
-            f"{self._constant(values.operation(node))}({', '.join([self._value(arg) for arg in node.args])})"
+            f"{self._constant(scalars.operation(node))}({', '.join([self._value(arg) for arg in node.args])})"
         )
 
     def _cast(self, node: ir.Cast) -> str:
-        return f"{self._constant(values.conversion(node.value.type, node.type))}({self._value(node.value)})"
+        return f"{self._constant(scalars.conversion(node.value.type, node.type))}({self._value(node.value)})"
 
     def _select(self, node: ir.Select) -> str:
         # A garbage condition matters at once only if it decides whether memory is read.

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.lang import ir
-from optimumai.kernels.sim.memory import Array
+from optimumai.kernels import ir
+from optimumai.kernels.sim.memory.allocations import Array
 
 Cut = tuple[int, int, int]  # a start, a length and a step
 Dropped = tuple[

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
-from optimumai.kernels.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
 
 if TYPE_CHECKING:
     from optimumai.kernels.sim.threads.thread import Thread

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from optimumai.kernels.findings import Span
-from optimumai.kernels.lang import ir
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Span
 from optimumai.kernels.sim import budget
 from optimumai.kernels.sim.events import Site, Work
 from optimumai.kernels.sim.threads import prices

@@ -9,7 +9,7 @@ from optimumai.kernels import KernelWorkbench
 from optimumai.kernels.grading.classroom.assignment import Rules
 from optimumai.kernels.grading.classroom.marking import mark
 from optimumai.kernels.grading.classroom.submissions import Document, read_class
-from optimumai.kernels.grading.trial import Submission
+from optimumai.kernels.grading.judging.trial import Submission
 
 WORKBENCH = KernelWorkbench()
 ADD = WORKBENCH.get_challenge("vector_add")

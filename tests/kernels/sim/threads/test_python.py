@@ -12,8 +12,8 @@ import pytest
 
 from optimumai import cuda
 from optimumai.kernels import KernelError, launch
+from optimumai.kernels.frontends.python.ctx import dialect as dialect
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.lang import ctx as dialect
 from optimumai.kernels.sim import Settings, simulate
 from optimumai.kernels.sim.threads import current, python_program
 from optimumai.kernels.sim.threads.python.context import Context

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from optimumai.kernels.lang.running import current
-from optimumai.kernels.sim.memory import Array
+from optimumai.kernels.frontends.python.running import current
+from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.threads.python.numbers import Unwritten
 from optimumai.kernels.sim.threads.views import Cut, View
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from difflib import get_close_matches
 from typing import Any, NoReturn
 
+from optimumai.kernels.frontends.python.ctx.dialect import VECTOR_WIDTH
 from optimumai.kernels.geometry import Dim3
-from optimumai.kernels.lang.ctx import VECTOR_WIDTH
-from optimumai.kernels.lang.ops import ATOMICS
+from optimumai.kernels.ir.ops import ATOMICS
 from optimumai.kernels.sim.threads.python.arrays import element_index, view_of
 from optimumai.kernels.sim.threads.python.running import PythonThread
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.sim.threads.values import fingerprint
+from optimumai.kernels.sim.threads.scalars import fingerprint
 
 _JUMPS = frozenset(dis.hasjrel)
 _NAMED = ("LOAD_FAST", "STORE_FAST", "LOAD_GLOBAL", "LOAD_DEREF")

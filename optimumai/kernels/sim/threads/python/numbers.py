@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.lang import ir, ops
-from optimumai.kernels.lang.running import current
+from optimumai.kernels import ir
+from optimumai.kernels.frontends.python.running import current
+from optimumai.kernels.ir import ops
 from optimumai.kernels.sim.garbage import Garbage
 
 _BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()

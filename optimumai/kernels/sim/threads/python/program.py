@@ -10,18 +10,18 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from optimumai.kernels.findings import Finding, KernelError, Kind, Span
-from optimumai.kernels.lang.ir import DialectName
-from optimumai.kernels.lang.running import CURRENT
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, Kind, Span
+from optimumai.kernels.frontends.python.running import CURRENT
+from optimumai.kernels.ir import DialectName
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.lanes import Chunk
 from optimumai.kernels.sim.machine import Machine
 from optimumai.kernels.sim.simulation import Program
 from optimumai.kernels.sim.threads import prices
-from optimumai.kernels.sim.threads.python.adoption import Adoption
+from optimumai.kernels.sim.threads.python.bytecode import is_learners, span_at
 from optimumai.kernels.sim.threads.python.context import Context
 from optimumai.kernels.sim.threads.python.running import PythonThread, Session
-from optimumai.kernels.sim.threads.python.spots import is_learners, span_at
+from optimumai.kernels.sim.threads.python.substitution import Adoption
 from optimumai.kernels.sim.threads.python.tracing import OutOfSteps
 from optimumai.kernels.sim.threads.residency import Residency
 from optimumai.kernels.sim.threads.scheduler import Code, run_launch

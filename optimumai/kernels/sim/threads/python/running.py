@@ -14,31 +14,31 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from optimumai.kernels.findings import Finding, KernelError, Span
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, Span
 from optimumai.kernels.geometry import WARP_SIZE
-from optimumai.kernels.lang.ops import AtomicOp
+from optimumai.kernels.ir.intrinsics import FULL_MASK
+from optimumai.kernels.ir.ops import AtomicOp
 from optimumai.kernels.sim import budget, faults, limits
 from optimumai.kernels.sim.events import AccessKind, Site
 from optimumai.kernels.sim.garbage import Garbage
 from optimumai.kernels.sim.lanes import Chunk
 from optimumai.kernels.sim.machine import Machine
-from optimumai.kernels.sim.memory import Array, Memory, cell_bytes
+from optimumai.kernels.sim.memory.allocations import Array, Memory, cell_bytes
 from optimumai.kernels.sim.threads.hangs import Sleep, bits_at
 from optimumai.kernels.sim.threads.places import Moment, Place
 from optimumai.kernels.sim.threads.python.arrays import TrackedArray, UntypedView, element_index, view_of
-from optimumai.kernels.sim.threads.python.numbers import for_memory, for_python
-from optimumai.kernels.sim.threads.python.spots import (
+from optimumai.kernels.sim.threads.python.bytecode import (
     Spot,
     Spots,
     learners_frames,
     outermost_loop,
     program_order,
 )
+from optimumai.kernels.sim.threads.python.numbers import for_memory, for_python
 from optimumai.kernels.sim.threads.python.tracing import Tracer, untraced
+from optimumai.kernels.sim.threads.scalars import plain
 from optimumai.kernels.sim.threads.thread import Thread
-from optimumai.kernels.sim.threads.values import plain
 from optimumai.kernels.sim.threads.views import Index, View
-from optimumai.kernels.sim.warps import FULL_MASK
 
 # A thread that keeps finding the same value in one cell is probably waiting, and is set aside for a while.
 REPEATS_BEFORE_A_NAP = {"load": 16, "atomic": 2}
@@ -127,7 +127,7 @@ def _name_given(frame: FrameType) -> str | None:
 
 
 class PythonThread:
-    """A `lang.running.RunningThread`."""
+    """A `RunningThread`."""
 
     def __init__(self, session: Session, thread: Thread) -> None:
         self.session = session

@@ -13,12 +13,12 @@ from functools import partial, wraps
 from types import CodeType, FrameType
 from typing import Any, TypeVar, cast
 
-from optimumai.kernels.lang.running import CURRENT
+from optimumai.kernels.frontends.python.running import CURRENT
 from optimumai.kernels.sim.faults import Stop, endless_loop
 from optimumai.kernels.sim.machine import Machine
 from optimumai.kernels.sim.threads import prices
+from optimumai.kernels.sim.threads.python.bytecode import Spots, is_learners, learners_frames, outermost_loop
 from optimumai.kernels.sim.threads.python.endless import Laps
-from optimumai.kernels.sim.threads.python.spots import Spots, is_learners, learners_frames, outermost_loop
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -1,0 +1,1 @@
+"""Timing and profiling on a real GPU, and keeping the results."""

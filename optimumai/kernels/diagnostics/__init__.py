@@ -1,0 +1,1 @@
+"""Spans, findings, and how each language spells a remedy. Everything else builds on these."""

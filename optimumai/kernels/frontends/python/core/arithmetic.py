@@ -1,0 +1,181 @@
+"""Applying the table's operations: conversions are written out, and constants are folded."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from optimumai.kernels import ir
+from optimumai.kernels.frontends.python.core.builder import Builder
+from optimumai.kernels.frontends.python.core.dialect import unified
+from optimumai.kernels.frontends.python.core.values import (
+    FLOAT64,
+    UINT64,
+    Array,
+    Function,
+    Intrinsic,
+    Scalar,
+    ScalarType,
+    Symbol,
+    Value,
+    describe,
+)
+from optimumai.kernels.ir import ops
+
+_IDENTITIES = {"add": 0, "sub": 0, "mul": 1, "floordiv": 1}  # as the right operand, between integers
+
+
+def number(b: Builder, value: Value, role: str = "this") -> Scalar:
+    """`value`, which must be a single number."""
+    if isinstance(value, Scalar):
+        return value
+    message = f"{role} needs a number, but got {describe(value)}"
+    if isinstance(value, Array):
+        hint = f"A thread works on one element at a time: index it, as in {value.storage.label}[i]."
+    elif isinstance(value, Function | Intrinsic) or callable(value):
+        hint = "Call it, with parentheses."
+    elif isinstance(value, Symbol) and value.members:
+        hint = f"Choose one of its members: {', '.join(value.members)}."
+    elif isinstance(value, dict):
+        hint = f"Choose one of its entries: {', '.join(map(repr, value))}."
+    elif isinstance(value, tuple):
+        hint = "Choose one of its items, as in shape[0]."
+    else:
+        hint = "A function gives None unless it ends with `return value`." if value is None else ""
+    raise b.mistake(message, hint)
+
+
+def whole(b: Builder, value: Value, role: str) -> Scalar:
+    """`value`, which must be an integer."""
+    scalar = number(b, value, role)
+    if scalar.kind not in "biu":
+        raise b.mistake(
+            f"{role} must be an integer, but this is {describe(scalar)}",
+            "`/` always gives a float: divide with `//`, or convert with int(...).",
+        )
+    return scalar
+
+
+def int64(b: Builder, value: Value, role: str) -> ir.Expr:
+    return b.cast(whole(b, value, role), ir.INT64)
+
+
+def convert(b: Builder, value: Scalar, kind: ScalarType) -> Scalar:
+    if kind.dtype == ir.BOOL:
+        return Scalar(truth(b, value).expr, kind.weak)
+    return Scalar(b.cast(value, kind.dtype), kind.weak)
+
+
+def apply(b: Builder, op: str | ops.Op, *operands: Value) -> Scalar:
+    """An operation, by its record or its name in the table, under the dialect's typing."""
+    op = ops.OPS[op] if isinstance(op, str) else op
+    special = b.dialect.operate(b, op.name, operands)
+    if special is not NotImplemented:
+        return special
+    for operand in operands:
+        if not isinstance(operand, Scalar):
+            number(b, operand, b.quote())
+    if op.name == "lshift":
+        _check_size(b, operands[0], operands[1], shift=True)
+    if op.name == "pow" and (special := _power(b, *operands)) is not None:
+        return special
+    signature = b.dialect.signature(op, operands)
+    if signature is None:
+        raise b.mistake(
+            f"{b.quote()} cannot be computed for {' and '.join(map(describe, operands))}",
+            "Bitwise operators need integers. A power is `**`; conditions combine with `and` and `or`.",
+        )
+    dtypes, result = signature
+    if op.rule == "compare" and dtypes[0] == UINT64 and any(x.kind == "i" for x in operands):
+        return _compare_across_signs(b, op, *operands)
+    args = tuple([b.cast(operand, dtype) for operand, dtype in zip(operands, dtypes, strict=True)])
+    return Scalar(fold(b, op, args, result.dtype), result.weak)
+
+
+def fold(b: Builder, op: ops.Op, args: tuple[ir.Expr, ...], dtype: np.dtype) -> ir.Expr:
+    """`op` on operands that are already converted."""
+    last = args[-1]
+    if isinstance(last, ir.Const):
+        constants = [arg.value for arg in args if isinstance(arg, ir.Const)]
+        if len(constants) == len(args):
+            return ir.Const(compute(op, args, dtype, constants), dtype)
+        if dtype.kind in "iu" and args[0].type == dtype and _IDENTITIES.get(op.name) == last.value:
+            return args[0]
+    elif op.name == "add" and dtype.kind in "iu" and isinstance(args[0], ir.Const) and args[0].value == 0:
+        return last
+    return ir.Apply(op, args, dtype, b.span)
+
+
+def compute(op: ops.Op, args: tuple[ir.Expr, ...], dtype: np.dtype, values: list[Any]) -> Any:
+    with np.errstate(all="ignore"):
+        value = ops.evaluator(op, tuple(arg.type for arg in args), dtype)(*values)
+    return int(value) if dtype == ir.INT64 else dtype.type(value)
+
+
+def _check_size(b: Builder, base: Scalar, count: Scalar, shift: bool = False) -> None:
+    x, n = base.constant, count.constant
+    if base.weak and type(x) is int and type(n) is int and n > 0 and abs(x) > (0 if shift else 1):
+        if n > 64 or abs(x << n if shift else x**n) > 2**64:
+            raise b.too_large(f"{b.quote()} does not fit in 64 bits", "Write it as a float, such as 1e30.")
+
+
+def _power(b: Builder, base: Scalar, exponent: Scalar) -> Scalar | None:
+    """The powers that need no call: squares, cubes, and an integer's negative ones, which are floats."""
+    _check_size(b, base, exponent)
+    n = exponent.constant
+    if n is None or base.kind == "c":
+        return None
+    if type(n) is int and n < 0 and base.kind in "biu" and exponent.weak:
+        return apply(b, "pow", base, convert(b, exponent, ScalarType(FLOAT64, True)))
+    signature = b.dialect.signature(ops.OPS["pow"], (base, exponent))
+    if n not in (2, 3) or signature is None:
+        return None
+    dtype, weak = signature[1]
+    result = factor = b.once(Scalar(b.cast(base, dtype))).expr
+    for _ in range(int(n) - 1):
+        result = fold(b, ops.OPS["mul"], (result, factor), dtype)
+    return Scalar(result, weak)
+
+
+def _compare_across_signs(b: Builder, op: ops.Op, left: Scalar, right: Scalar) -> Scalar:
+    """No type holds both a uint64 and a negative number, so the sign is tested first."""
+    left, right = b.once((left, right))
+    signed = left if left.kind == "i" else right
+    if_negative = op.numpy(-1, 0) if signed is left else op.numpy(0, -1)
+    unsigned = fold(b, op, (b.cast(left, UINT64), b.cast(right, UINT64)), ir.BOOL)
+    is_negative = apply(b, "lt", signed, b.integer(0))
+    return select(b, is_negative, b.constant(if_negative, ScalarType(ir.BOOL)), Scalar(unsigned))
+
+
+def truth(b: Builder, value: Value) -> Scalar:
+    if isinstance(value, Scalar):
+        if value.dtype == ir.BOOL:
+            return value
+        return Scalar(apply(b, "ne", value, b.constant(0, value.type)).expr, value.weak)
+    if isinstance(value, Array) and value.storage.is_list and value.shape:
+        return b.constant(value.shape[0] > 0)
+    if isinstance(value, Array | Symbol | Intrinsic):
+        number(b, value, "a condition")
+    return b.constant(bool(value))
+
+
+def negation(b: Builder, condition: Scalar) -> Scalar:
+    return Scalar(fold(b, ops.OPS["not"], (condition.expr,), ir.BOOL), condition.weak)
+
+
+def common_type(b: Builder, values: list[Scalar]) -> ScalarType:
+    kind: Any = None
+    for value in values:
+        kind = unified(b.dialect, kind, value.type)
+    for value in values:
+        kind = b.dialect.holding(kind, value)
+    return kind
+
+
+def select(b: Builder, condition: Scalar, then: Scalar, otherwise: Scalar) -> Scalar:
+    dtype, weak = common_type(b, [then, otherwise])
+    sides = b.cast(then, dtype), b.cast(otherwise, dtype)
+    if condition.constant is not None:
+        return Scalar(sides[not condition.constant], weak)
+    return Scalar(ir.Select(condition.expr, *sides, dtype, b.span), weak)

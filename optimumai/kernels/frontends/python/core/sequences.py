@@ -1,0 +1,392 @@
+"""Tuples, lists, dicts and comprehensions, and assignment to names and patterns.
+
+A tuple is only a way to group values. A list of numbers becomes a local array when it gets a name, so that
+it can be changed and indexed by a variable; two names for one list are two names for that array.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from optimumai.kernels import ir
+from optimumai.kernels.frontends.python import errors
+from optimumai.kernels.frontends.python.core import arrays, control
+from optimumai.kernels.frontends.python.core.arithmetic import apply, common_type, whole
+from optimumai.kernels.frontends.python.core.arrays import ONE, ZERO
+from optimumai.kernels.frontends.python.core.builder import Builder
+from optimumai.kernels.frontends.python.core.inputs import known_integer
+from optimumai.kernels.frontends.python.core.values import (
+    Array,
+    Frame,
+    Generator,
+    Items,
+    ListArgument,
+    ListLiteral,
+    Range,
+    Scalar,
+    Value,
+    describe,
+    is_container,
+    leaves,
+    parts_of,
+    rebuilt,
+)
+from optimumai.kernels.frontends.python.core.variables import Name
+from optimumai.kernels.frontends.python.source import assigned_names
+
+# Naming
+
+
+def bind(b: Builder, name: Name, value: Value, lasting: bool = False) -> None:
+    if any(isinstance(leaf, Generator | Items) for leaf in leaves(value)):
+        raise b.unsupported(
+            "a kernel cannot keep an iterator in a variable",
+            "Write it where it is used, or make a list of it.",
+        )
+    b.variables.define(name, in_memory(b, value, name[1]), lasting)
+
+
+def unpack(b: Builder, targets: list[ast.expr], value: Value) -> list[tuple[ast.expr, Value]]:
+    """Pair each target of `a, b, *rest = value` with its part."""
+    if isinstance(value, Scalar) or value is None:
+        raise b.mistake(f"cannot unpack {describe(value)} into {len(targets)} names")
+    if isinstance(value, Array) and not value.storage.is_list:
+        size = known_integer(b, arrays.length(b, value), "the length of an unpacked array")
+        value = Items(b.integer(size), control.items_of(b, value).item)
+    parts = list(as_tuple(b, value))
+    star = next((k for k, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
+    if star is not None and len(parts) >= len(targets) - 1:
+        end = len(parts) - (len(targets) - star - 1)
+        parts[star:end] = [ListLiteral(parts[star:end])]
+    if len(parts) != len(targets):
+        raise b.mistake(
+            f"cannot unpack {len(parts)} value{'s' * (len(parts) != 1)} into {len(targets)} names",
+            "Give one name for each value. A shape has one value for each of the array's axes.",
+        )
+    return [
+        (x.value if isinstance(x, ast.Starred) else x, part) for x, part in zip(targets, parts, strict=True)
+    ]
+
+
+def bind_pattern(b: Builder, target: ast.expr, value: Value) -> None:
+    """Assign a loop's item to its names."""
+    if isinstance(target, ast.Name):
+        bind(b, (b.frame.key, target.id), value, lasting=True)
+    elif isinstance(target, ast.Tuple | ast.List):
+        for part, item in unpack(b, target.elts, value):
+            bind_pattern(b, part, item)
+    else:
+        raise b.unsupported("a loop's variable must be a name, or a tuple of names")
+
+
+# Lists in memory
+
+
+def _table_shape(value: Value, kind: type = tuple) -> tuple[int, ...] | None:
+    """The shape of nested sequences of numbers, if they form a rectangle."""
+    if isinstance(value, Scalar):
+        return ()
+    shapes = {_table_shape(part, kind) for part in value} if isinstance(value, kind) else {None}  # type: ignore[attr-defined]
+    inner = shapes.pop() if len(shapes) == 1 else None
+    return None if inner is None else (len(value), *inner)
+
+
+class _NewList:
+    """A local array that is filled before its shape is known."""
+
+    def __init__(self, b: Builder, label: str = "") -> None:
+        self.b = b
+        self.storage = arrays.new_storage(b, "local", None, label or b.label or "items")
+        self.storage.is_list, self.storage.loops = True, tuple(b.loops)
+        self.variable: ir.ArrayVar | None = None
+
+    def store(self, indices: tuple[ir.Expr, ...], value: Value) -> None:
+        b = self.b
+        if isinstance(value, tuple):
+            for position, part in enumerate(value):
+                self.store((*indices, ir.Const(position, ir.INT64)), part)
+            return
+        self.variable = self.variable or arrays.new_variable(b, self.storage, len(indices))
+        stored = arrays.stored(b, Array(self.variable, self.storage), value)
+        b.emit(ir.Store(ir.Element(self.variable, indices, b.span), stored, b.span))
+
+    def repeat(self, indices: tuple[ir.Expr, ...], items: ListLiteral, count: int) -> int:
+        b = self.b
+        items, counter = b.once(items), b.temporary(ir.INT64, "k")
+        with b.block() as body:
+            for offset, item in enumerate(items):
+                self.store((*indices, arrays.index_math(b, "add", counter, ir.Const(offset, ir.INT64))), item)
+        size, step = (ir.Const(n, ir.INT64) for n in (min(count * len(items), 2**62), len(items)))
+        b.emit(ir.For(counter, ZERO, size, step, tuple(body), b.span))
+        return size.value
+
+    def finish(self, shape: tuple[int, ...]) -> Array:
+        variable = self.variable or arrays.new_variable(self.b, self.storage, len(shape))
+        return arrays.declare(self.b, variable, self.storage, shape)
+
+
+def in_memory(b: Builder, value: Value, label: str) -> Value:
+    """`value`, with each list of numbers in it put in a local array."""
+    if not is_container(value):
+        return value
+    shape = _table_shape(value, ListLiteral)
+    if shape is None:
+        return rebuilt(value, [in_memory(b, part, label) for _, part in parts_of(value)])
+    new = _NewList(b, label)
+    new.storage.is_argument = isinstance(value, ListArgument)
+    new.store((), value)
+    return new.finish(shape)
+
+
+def repeated(b: Builder, items: Value, times: Value) -> Value:
+    """`items * times`."""
+    count = max(known_integer(b, times, "a list's length"), 0)
+    if isinstance(items, Array):
+        items = ListLiteral(as_tuple(b, items))
+    if isinstance(items, ListLiteral) and any(_is_list(item) for item in items):
+        raise b.unsupported(
+            f"{b.quote()} repeats one row, so that a change to any row would show in all",
+            "Give each row its own list: [[0.0] * columns for _ in range(rows)].",
+        )
+    if isinstance(items, ListLiteral) and _table_shape(items) == (len(items),):
+        new = _NewList(b)
+        return new.finish((new.repeat((), items, count),))
+    check_length(b, len(items) * count, items)
+    return items * count if isinstance(items, str) else type(items)(tuple(b.once(items)) * count)
+
+
+def _is_list(value: Value) -> bool:
+    return isinstance(value, ListLiteral) or (isinstance(value, Array) and value.storage.is_list)
+
+
+def is_sequence(value: Value) -> bool:
+    return isinstance(value, str) or type(value) is tuple or _is_list(value)
+
+
+def check_length(b: Builder, length: int, like: Value) -> None:
+    limit = errors.MAX_TEXT if isinstance(like, str) else errors.MAX_ITEMS
+    if length > limit:
+        raise b.too_large(f"{b.quote()} would have {length:,} items; the limit is {limit:,}")
+    b.spend(0 if isinstance(like, str) else length)
+
+
+def concatenated(b: Builder, first: Value, second: Value) -> Value:
+    if isinstance(first, str) != isinstance(second, str) or _is_list(first) != _is_list(second):
+        raise b.mistake(f"cannot join {describe(first)} and {describe(second)}")
+    joined = first + second if isinstance(first, str) else (*as_tuple(b, first), *as_tuple(b, second))
+    check_length(b, len(joined), joined)
+    return ListLiteral(joined) if _is_list(first) else joined
+
+
+# Subscripts
+
+
+def entry(b: Builder, mapping: dict[Any, Value], key: Value) -> Value:
+    if isinstance(key, Scalar) and all(isinstance(x, str) for x in mapping):
+        example = f'{ast.unparse(getattr(b.node, "value", b.node))}["{next(iter(mapping), "a")}"][i]'
+        raise b.mistake(
+            "a dict of named entries is indexed by a number", f"Choose an entry first: {example}."
+        )
+    key = static_key(b, key)
+    if key not in mapping:
+        keys = f"Its keys are {', '.join(map(repr, mapping))}."
+        near = errors.suggestion(key, mapping) if isinstance(key, str) else ""
+        raise b.mistake(f"the dict has no key {key!r}", f"{near} {keys}".strip())
+    return mapping[key]
+
+
+def static_key(b: Builder, key: Value) -> Any:
+    if isinstance(key, Scalar) and key.constant is not None:
+        return key.constant
+    if isinstance(key, str) or key is None:
+        return key
+    raise b.unsupported("a dict's key must be a constant string or number", "Look values up in an array.")
+
+
+def item(b: Builder, items: tuple[Value, ...], index: Value) -> Value:
+    if isinstance(index, slice):
+        bounds = (
+            None if x is None else known_integer(b, x, "a slice")
+            for x in (index.start, index.stop, index.step)
+        )
+        cut = slice(*bounds)
+        arrays.require_nonzero(b, ir.Const(1 if cut.step is None else cut.step, ir.INT64), "a slice's step")
+        return ListLiteral(items[cut]) if isinstance(items, ListLiteral) else items[cut]
+    position = whole(b, index, "an index").constant
+    if position is None:
+        return _computed_item(b, items, index)
+    if not -len(items) <= position < len(items):
+        raise b.mistake(
+            f"{b.quote()} asks for item {position} of {len(items)}",
+            "Items count from 0. A shape has one item for each of the array's axes.",
+        )
+    return items[position]
+
+
+def _computed_item(b: Builder, items: tuple[Value, ...], index: Scalar) -> Value:
+    """Registers cannot be indexed, so numbers go to memory first: constant memory if they are all fixed."""
+    shape = _table_shape(items)
+    if shape is None:
+        return _chosen_item(b, b.once(items), b.once(index))
+    numbers = list(leaves(items))
+    owner = getattr(b.node, "value", None)
+    label = owner.id if isinstance(owner, ast.Name) else "items"
+    if all(x.constant is not None for x in numbers):
+        dtype, weak = common_type(b, numbers)
+        table = np.array([x.constant for x in numbers]).astype(dtype).reshape(shape)
+        table = b.made.setdefault((label, str(dtype), shape, table.tobytes()), table)
+        array = b.inputs.capture(b, table, label, "constant", weak)
+        array = Array(array.base, array.storage, shape, fixed=True)
+        array.storage.is_list = True
+    else:
+        new = _NewList(b, label)
+        new.store((), items)
+        array = new.finish(shape)
+    return arrays.get(b, array, index)
+
+
+def _chosen_item(b: Builder, items: tuple[Value, ...], index: Scalar) -> Value:
+    if not items:
+        raise b.mistake(f"{b.quote()} indexes an empty sequence")
+    if len(items) > errors.MAX_NESTING:
+        raise b.too_large(f"a variable can choose among at most {errors.MAX_NESTING} arrays")
+    for name, bound in (("ge", 0), ("lt", len(items))):
+        message = ("index ", ir.Formatted(index.expr), f" is out of bounds for {len(items)} items")
+        b.emit(ir.Assert(apply(b, name, index, b.integer(bound)).expr, message, b.span))
+
+    def among(first: int) -> Value:
+        if first == len(items) - 1:
+            return items[first]
+        is_this = apply(b, "eq", index, b.integer(first))
+        return control.choose(b, is_this, lambda: items[first], lambda: among(first + 1))
+
+    return among(0)
+
+
+# Comprehensions
+
+
+def _scope(b: Builder, generator: Generator) -> Frame:
+    names = assigned_names(clause.target for clause in generator.node.generators)
+    return Frame(generator.frame.function, b.key("comprehension"), names, generator.frame)
+
+
+def each(b: Builder, iterable: Value, assigned: list[Name], body: Callable[[control.Body], Any]) -> None:
+    """Run `body` for each item of an iterable or generator. It gets a function that evaluates the item."""
+    if not isinstance(iterable, Generator):
+        control.for_loop(b, control.new_loop(b), iterable, assigned, lambda value: body(lambda: value))
+        return
+    frame, node = _scope(b, iterable), iterable.node
+
+    def clause(depth: int) -> None:
+        if depth == len(node.generators):
+            body(lambda: b.evaluate(node.elt))
+            return
+        this = node.generators[depth]
+
+        def filtered(tests: list[ast.expr]) -> None:
+            if tests:
+                control.branch(b, control.condition_of(b, tests[0]), lambda: filtered(tests[1:]))
+            else:
+                clause(depth + 1)
+
+        def one_round(value: Value) -> None:
+            bind_pattern(b, this.target, value)
+            filtered(this.ifs)
+
+        with b.inside(frame if depth else iterable.frame, node):
+            source = b.evaluate(this.iter)
+        counter = b.temporary(ir.INT64, this.target.id if isinstance(this.target, ast.Name) else "k")
+        control.for_loop(b, control.new_loop(b), source, assigned, one_round, counter)
+
+    with b.inside(frame, node):
+        clause(0)
+    b.variables.forget(frame)
+
+
+def as_tuple(b: Builder, iterable: Value) -> tuple[Value, ...]:
+    """All the items, written out."""
+    if isinstance(iterable, tuple) and not isinstance(iterable, Range):
+        return tuple(iterable)
+    if isinstance(iterable, Generator):
+        return tuple(_unrolled(b, iterable, 0))
+    items = control.items_of(b, iterable)
+    return tuple(items.item(b.integer(k)) for k in range(control.unrolled_length(b, items)))
+
+
+def _unrolled(b: Builder, generator: Generator, depth: int) -> list[Value]:
+    node, results = generator.node, []
+    if depth == len(node.generators):
+        with b.inside(generator.frame, node):
+            return [b.freeze(b.evaluate(node.elt))]
+    clause = node.generators[depth]
+    with b.inside(generator.frame, node):
+        values = b.freeze(as_tuple(b, b.evaluate(clause.iter)))
+    frame = Frame(
+        generator.frame.function, b.key("comprehension"), assigned_names([clause.target]), generator.frame
+    )
+    for value in values:
+        with b.inside(frame, node):
+            bind_pattern(b, clause.target, value)
+            if all(known_integer(b, control.condition_of(b, test), "a list's length") for test in clause.ifs):
+                results += _unrolled(b, Generator(node, frame), depth + 1)
+    b.variables.forget(frame)
+    return results
+
+
+def comprehension(b: Builder, node: ast.ListComp) -> Value:
+    """A loop that fills a local array if it can be one, else the items written out."""
+    key = b.key(node)
+    if key in b.facts.unrolled or not _is_plain(node):
+        items = as_tuple(b, Generator(node, b.frame))
+        shared = [
+            x.storage for x in items if isinstance(x, Array) and x.storage.space == "shared" and x.fixed
+        ]
+        if len(set(shared)) == 1 < len(shared) and isinstance(node.elt, ast.Call):
+            raise b.mistake(
+                "this gives the same shared array each time, since a place in the source has only one",
+                "Write one allocation for each array, or allocate one with another axis, as in (2, n).",
+            )
+        return ListLiteral(items)
+    new = _NewList(b)
+    shape = _fill(b, new, node, ())
+    if shape is None:
+        b.facts.unrolled.add(key)
+        raise errors.Restart
+    return new.finish(shape)
+
+
+def _is_plain(node: ast.expr) -> bool:
+    return isinstance(node, ast.ListComp) and len(node.generators) == 1 and not node.generators[0].ifs
+
+
+def _fill(b: Builder, new: _NewList, node: Any, indices: tuple[ir.Expr, ...]) -> tuple[int, ...] | None:
+    """Store the value of `node` at `indices`. Returns its shape, or None if it is no rectangle of numbers."""
+    if _is_plain(node):
+        clause = node.generators[0]
+        items = control.items_of(b, b.evaluate(clause.iter))
+        if items.unrolled:
+            return None
+        size = known_integer(b, items.length, "a list's length")
+        frame = _scope(b, Generator(node, b.frame))
+        counter = b.temporary(ir.INT64, clause.target.id if isinstance(clause.target, ast.Name) else "k")
+        with b.inside(frame, node), b.block() as body:
+            bind_pattern(b, clause.target, items.item(b.integer(counter)))
+            inner = _fill(b, new, node.elt, (*indices, counter))
+        b.variables.forget(frame)
+        b.emit(ir.For(counter, ZERO, ir.Const(size, ir.INT64), ONE, tuple(body), b.span))
+        return None if inner is None else (size, *inner)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult) and isinstance(node.left, ast.List):
+        row, times = b.evaluate_all([node.left, node.right])
+        if _table_shape(row) != (len(row),):
+            return None
+        return (new.repeat(indices, row, max(known_integer(b, times, "a list's length"), 0)),)
+    value = b.evaluate(node)
+    shape = _table_shape(value, ListLiteral)
+    if shape is not None:
+        new.store(indices, value)
+    return shape

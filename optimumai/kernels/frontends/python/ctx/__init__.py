@@ -1,0 +1,1 @@
+"""The ctx dialect, whose kernels take a `ctx` first."""

@@ -1,0 +1,54 @@
+"""The three ways in which the front end refuses a kernel, and the limits behind the third."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, Span, Unsupported
+
+MAX_NESTING = 120  # expressions, blocks and calls inside one another
+MAX_STEPS = 60_000  # syntax nodes in one pass, after inlining and unrolling
+MAX_TOTAL_STEPS = 240_000  # in all passes
+MAX_PASSES = 64
+MAX_ITEMS = 4096  # in a tuple, a constant table or an unrolled loop
+MAX_TEXT = 10_000  # characters in a computed string
+
+
+class Restart(Exception):
+    """This pass took a wrong turn, and has told the next how to avoid it."""
+
+
+def mistake(span: Span | None, message: str, hint: str = "") -> KernelError:
+    """Something that is wrong in any Python."""
+    return KernelError([Finding.at(span, "type_error", message, hint)])
+
+
+def unsupported(span: Span | None, message: str, hint: str = "") -> Unsupported:
+    """Python that may be valid, but is outside the language."""
+    return Unsupported([Finding.at(span, "unsupported", message, hint)])
+
+
+def excused(error: Unsupported) -> Unsupported:
+    """Mark a refusal that is no fault of the kernel, so that even a strict launch runs it as plain Python."""
+    error.excused = True
+    return error
+
+
+def unset(span: Span | None, name: str) -> KernelError:
+    hint = (
+        "Assign it before this line. A name that a function assigns anywhere is its own, "
+        f"and hides any `{name}` outside it."
+    )
+    return KernelError([Finding.at(span, "uninitialized", f"`{name}` is used before it has a value", hint)])
+
+
+def too_large(span: Span | None, message: str, hint: str = "") -> KernelError:
+    return KernelError([Finding.at(span, "limit", message, hint)])
+
+
+def suggestion(name: object, choices: Iterable[object], otherwise: str = "") -> str:
+    from difflib import get_close_matches
+
+    spellings = {str(choice).lower(): choice for choice in choices if not str(choice).startswith("_")}
+    near = get_close_matches(str(name).lower()[:100], spellings, n=2)
+    return f"Did you mean {' or '.join(f'`{spellings[match]}`' for match in near)}?" if near else otherwise

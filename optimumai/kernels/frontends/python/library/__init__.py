@@ -1,0 +1,1 @@
+"""The functions of Python, `math` and NumPy that a kernel may call."""

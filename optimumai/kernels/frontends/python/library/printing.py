@@ -1,0 +1,82 @@
+"""Text in a kernel: `print`, f-strings and the messages of assertions."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+import numpy as np
+
+from optimumai.kernels import ir
+from optimumai.kernels.frontends.python import errors
+from optimumai.kernels.frontends.python.core import sequences
+from optimumai.kernels.frontends.python.core.builder import Builder
+from optimumai.kernels.frontends.python.core.values import Array, ListLiteral, Scalar, Text, Value, describe
+
+Parts = list[str | ir.Formatted]
+
+
+def parts_of_text(b: Builder, value: Value, spec: str = "", quoted: bool = False) -> Parts:
+    """What `format(value, spec)` would write."""
+    if isinstance(value, Scalar | str):
+        _check_spec(b, value, spec)
+        if isinstance(value, str):
+            return [format(repr(value) if quoted else value, spec)]
+        return [ir.Formatted(value.expr, spec)]
+    if isinstance(value, Text) and not spec:
+        return list(value.parts)
+    if isinstance(value, Array) and value.storage.is_list:
+        value = ListLiteral(sequences.as_tuple(b, value))
+    if isinstance(value, tuple) and not spec:
+        parts: Parts = []
+        for item in value:
+            parts += [", ", *parts_of_text(b, item, quoted=True)]
+        brackets = "[]" if isinstance(value, ListLiteral) else ("(", ",)" if len(value) == 1 else ")")
+        return [brackets[0], *parts[1:], brackets[1]]
+    if value is None or isinstance(value, np.dtype):
+        return [str(value)]
+    raise b.unsupported(f"a kernel cannot print {describe(value)}", "Print single numbers, such as a[i].")
+
+
+def _check_spec(b: Builder, value: Scalar | str, spec: str) -> None:
+    if any(len(digits) > 3 for digits in re.findall(r"\d+", spec)):
+        raise b.too_large(f"the format {spec[:20]!r} is too wide")
+    try:
+        format(value if isinstance(value, str) else 0.0 if value.kind in "fc" else 0, spec)
+    except ValueError:
+        raise b.mistake(f"the format {spec!r} does not suit {describe(value)}") from None
+
+
+def joined(b: Builder, parts: Parts) -> tuple[str | ir.Formatted, ...]:
+    result: Parts = []
+    for part in parts:
+        if isinstance(part, str) and result and isinstance(result[-1], str):
+            result[-1] += part
+        elif part != "":
+            result.append(part)
+    if sum(len(part) if isinstance(part, str) else 8 for part in result) > errors.MAX_TEXT:
+        raise b.too_large(f"this text is longer than {errors.MAX_TEXT:,} characters")
+    return tuple(result)
+
+
+def print_(b: Builder, /, *values: Value, sep: Value = " ", end: Value = "\n", flush: Value = None) -> None:
+    parts: Parts = []
+    for position, value in enumerate(values):
+        parts += parts_of_text(b, sep if position else "") + parts_of_text(b, value)
+    b.emit(ir.Print(joined(b, parts + parts_of_text(b, end)), b.span))
+
+
+def f_string(b: Builder, node: ast.JoinedStr) -> Value:
+    parts = joined(b, [part for value in b.evaluate_all(node.values) for part in parts_of_text(b, value)])
+    return "".join(map(str, parts)) if all(isinstance(part, str) for part in parts) else Text(parts)
+
+
+def f_string_field(b: Builder, node: ast.FormattedValue) -> Value:
+    value = b.evaluate(node.value)
+    spec = b.evaluate(node.format_spec) if node.format_spec else ""
+    if not isinstance(spec, str):
+        raise b.unsupported("the format of an f-string's field must be constant")
+    if isinstance(value, Scalar) and value.weak and value.constant is not None:
+        _check_spec(b, value, spec)
+        return format(value.constant, spec)
+    return Text(tuple(parts_of_text(b, value, spec, quoted=node.conversion == ord("r"))))

@@ -1,0 +1,197 @@
+"""Functions from numbers to numbers that only this dialect has, by path: `popc`, `cmath.exp`, `fp16.hadd`.
+
+Each has a list of overloads, and each overload one operation for each of its results. The front end writes
+those into the IR, and a kernel that runs as plain Python calls the same ones. The few units in the last place
+by which a GPU's math library may differ from NumPy's are not modelled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from optimumai.kernels.frontends.python.numba.rules import (
+    BOOL,
+    COMPLEXES,
+    F16,
+    F32,
+    F64,
+    I32,
+    I64,
+    INTEGERS,
+    PART,
+    REALS,
+    U32,
+    U64,
+)
+from optimumai.kernels.ir import numerics, ops
+
+Compute = Callable[..., Any]
+
+
+class Overload(NamedTuple):
+    params: tuple[np.dtype, ...]
+    results: tuple[tuple[ops.Op, np.dtype], ...]
+
+
+class Result(NamedTuple):
+    dtype: np.dtype
+    compute: Compute
+    cuda: str  # the CUDA C function's name, or a format string over the operands
+
+
+TABLE: dict[str, list[Overload]] = {}
+
+
+def define(path: str, params: Sequence[np.dtype], *results: Result, numba: str = "") -> None:
+    """Add an overload. Unless told otherwise, Numba spells it as the path says."""
+    operands = ", ".join(f"{{{k}}}" for k in range(len(params)))
+    numba = numba or f"{'' if path.startswith(('math.', 'cmath.')) else 'cuda.'}{path}({operands})"
+
+    def operation(position: int, result: Result) -> tuple[ops.Op, np.dtype]:
+        def typed(*values: Any) -> Any:
+            value = result.compute(*map(np.asarray, values, params))
+            return np.asarray(value).astype(result.dtype, copy=False)[()]
+
+        is_float = params[0].kind in "fc"
+        op = ops.Op(
+            path,
+            len(params),
+            "float" if is_float else "arithmetic",
+            typed,
+            result.cuda if "{" in result.cuda else f"{result.cuda}({operands})",
+            numba if len(results) == 1 else f"{numba}[{position}]",
+            f"Numba's {path}",
+            flops=int(is_float and result.dtype.kind in "fc"),
+        )
+        return op, result.dtype
+
+    TABLE.setdefault(path, []).append(Overload(tuple(params), tuple(map(operation, range(2), results))))
+
+
+# Bits
+
+
+def unsigned(x: np.ndarray) -> np.ndarray:
+    return x.view(f"u{x.itemsize}")
+
+
+def popc(x: np.ndarray) -> Any:
+    return np.bitwise_count(unsigned(x))
+
+
+def clz(x: np.ndarray) -> Any:
+    return 8 * x.itemsize - numerics.bit_length(unsigned(x).astype(U64))
+
+
+def ffs(x: np.ndarray) -> Any:
+    bits = unsigned(x).astype(U64)
+    return numerics.bit_length(bits & -bits)
+
+
+def brev(x: np.ndarray) -> Any:
+    bits = unsigned(x)
+    for distance, every_byte in ((1, 0x55), (2, 0x33), (4, 0x0F)):
+        mask = int.from_bytes(bytes([every_byte] * x.itemsize))
+        bits = (bits >> distance) & mask | (bits & mask) << distance
+    return bits.byteswap()
+
+
+for kind in INTEGERS:
+    width = 8 * kind.itemsize
+    suffix, operand = "ll" * (width == 64), "{0}" if width >= 32 else f"{{0}} & {2**width - 1}"
+    define("popc", [kind], Result(kind, popc, f"__popc{suffix}({operand})"))
+    define("clz", [kind], Result(kind, clz, f"(__clz{suffix}({operand}) - {max(32 - width, 0)})"))
+    define("ffs", [kind], Result(U32, ffs, f"__ffs{suffix}"))
+define("brev", [U32], Result(U32, brev, "__brev"))
+define("brev", [U64], Result(U64, brev, "__brevll"))
+
+# `x.view(dtype)`: the same bits as another type.
+for real, whole, to_bits, from_bits in (
+    (F32, I32, "__float_as_int", "__int_as_float"),
+    (F64, I64, "__double_as_longlong", "__longlong_as_double"),
+    (F16, np.dtype(np.int16), "__half_as_short", "__short_as_half"),
+):
+    for source, target, name in ((real, whole, to_bits), (whole, real, from_bits)):
+        view = Result(target, lambda x, target=target: x.view(target), name)
+        define("view", [source], view, numba=f"np.{source}({{0}}).view(np.{target})")
+
+
+# Real numbers
+
+
+def integer_power(base: np.ndarray, exponent: np.ndarray) -> Any:
+    """By repeated squaring, which rounds differently from `pow`."""
+    result, remaining = np.ones_like(base), np.abs(exponent)
+    while np.any(remaining > 0):
+        result = np.where(remaining & 1, result * base, result)
+        base, remaining = base * base, remaining >> 1
+    return np.where(exponent < 0, 1 / result, result)
+
+
+def round_to_digits(x: np.ndarray, digits: np.ndarray) -> Any:
+    """In float64, as Numba does. Past 10**22 the scale would not be exact, so it is applied in two parts."""
+    wide, size = x.astype(F64), np.abs(digits)
+    first = np.where(digits > 22, size - 22, size)
+    scale, rest = integer_power(np.asarray(10.0), first), np.where(digits > 22, 1e22, 1.0)
+    scaled = np.where(digits < 0, wide / scale, wide * scale * rest)
+    rounded = np.where(digits < 0, np.rint(scaled) * scale, np.rint(scaled) / rest / scale)
+    return np.where(np.isfinite(scaled), rounded, wide)
+
+
+def split_exponent(kind: np.dtype) -> tuple[Result, Result]:
+    exponent = "(isfinite({0}) && {0} != 0 ? ilogb({0}) + 1 : 0)"
+    return (
+        Result(kind, lambda x: np.frexp(x)[0], f"ldexp({{0}}, -{exponent})"),
+        Result(I32, lambda x: np.frexp(x)[1], exponent),
+    )
+
+
+def split_fraction(kind: np.dtype) -> tuple[Result, Result]:
+    fraction = "copysign(isinf({0}) ? {0} != {0} : {0} - trunc({0}), {0})"
+    return Result(kind, lambda x: np.modf(x)[0], fraction), Result(kind, np.trunc, "trunc")
+
+
+for kind in REALS:
+    define("math.frexp", [kind], *split_exponent(kind))
+    define("math.ldexp", [kind, I32], Result(kind, np.ldexp, "ldexp"))
+    define("math.pow", [kind, kind], Result(kind, np.power, "pow"))
+    TABLE.setdefault("fma", []).append(Overload((kind,) * 3, ((ops.OPS["fma"], kind),)))
+    TABLE.setdefault("cbrt", []).append(Overload((kind,), ((ops.OPS["cbrt"], kind),)))
+    rounded = Result(kind, round_to_digits, "(rint({0} * exp10((double){1})) / exp10((double){1}))")
+    define("round", [kind, I64], rounded, numba="round({0}, {1})")
+    define("powi", [kind, I64], Result(kind, integer_power, "pow({0}, (int){1})"), numba="({0} ** {1})")
+for kind in REALS:
+    define("math.pow", [kind, I32], Result(kind, integer_power, "pow"))
+for kind in reversed(REALS):
+    define("math.modf", [kind], *split_fraction(kind))
+
+
+# Complex numbers
+
+
+def make_complex(real: np.ndarray, imag: np.ndarray) -> Any:
+    """Not `real + 1j * imag`, which would turn an infinite part into NaN."""
+    result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, np.complex64))
+    result.real, result.imag = real, imag
+    return result
+
+
+for kind in COMPLEXES:
+    part = PART[kind]
+    define("complex", [part, part], Result(kind, make_complex, "complex"), numba="complex({0}, {1})")
+    define("real", [kind], Result(part, np.real, "real"), numba="({0}).real")
+    define("imag", [kind], Result(part, np.imag, "imag"), numba="({0}).imag")
+    define("conjugate", [kind], Result(kind, np.conjugate, "conj"), numba="({0}).conjugate()")
+    for name in "acos acosh asin asinh atan atanh cos cosh exp log log10 sin sinh sqrt tan tanh".split():
+        define(f"cmath.{name}", [kind], Result(kind, ops.OPS[name].numpy, name))
+    for name in ("isnan", "isinf", "isfinite"):
+        define(f"cmath.{name}", [kind], Result(BOOL, ops.OPS[name].numpy, name))
+    define("cmath.phase", [kind], Result(part, np.angle, "arg"))
+    define("cmath.polar", [kind], Result(part, np.abs, "abs"), Result(part, np.angle, "arg"))
+    rect = Result(
+        kind, lambda r, phi: make_complex(r * np.cos(phi), np.where(phi, r * np.sin(phi), phi)), "polar"
+    )
+    define("cmath.rect", [part, part], rect)

@@ -1,0 +1,246 @@
+"""`cuda.libdevice` and `cuda.fp16`: NVIDIA's math library, whose names carry their types.
+
+The `fast_` functions are computed at full accuracy. Left out: Bessel functions, `erfcx` and `remquo`.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from optimumai.kernels.frontends.python.numba import builtins
+from optimumai.kernels.frontends.python.numba.builtins import TABLE, Compute, Result, define
+from optimumai.kernels.frontends.python.numba.rules import BOOL, F16, F32, F64, I16, I32, I64, U32, U64
+from optimumai.kernels.ir import numerics, ops
+
+__all__ = ["TABLE"]
+
+_ROUNDINGS = {"rn": np.rint, "rz": np.trunc, "ru": np.ceil, "rd": np.floor}
+_INTEGER_NAMES = {"int": I32, "uint": U32, "ll": I64, "ull": U64}
+
+
+def _libdevice(name: str, params: list[np.dtype], result: np.dtype, compute: Compute, cuda: str = "") -> None:
+    # Numba declares libdevice's unsigned integers as signed ones of the same width.
+    declared = [I32 if kind == U32 else I64 if kind == U64 else kind for kind in (*params, result)]
+
+    def as_declared(*values: np.ndarray) -> Any:
+        return compute(*(value.view(kind) for value, kind in zip(values, params, strict=True)))
+
+    define(f"libdevice.{name}", declared[:-1], Result(declared[-1], as_declared, cuda or name))
+
+
+def _in_float64(function: Compute) -> Compute:
+    return lambda *values: function(*(value.astype(F64) for value in values))
+
+
+def _half_away(x: np.ndarray) -> Any:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.copysign(1, x), whole)
+
+
+def _sinpi(x: np.ndarray) -> Any:
+    turns = np.rint(x)
+    return np.sin(np.pi * (x - turns).astype(F64)) * np.where(np.fmod(turns, 2), -1, 1)
+
+
+def _cospi(x: np.ndarray) -> Any:
+    return _sinpi(0.5 - np.abs(np.fmod(x, 2), dtype=F64))
+
+
+def _normal_quantile(p: np.ndarray) -> Any:
+    from statistics import NormalDist
+
+    def quantile(p: float) -> float:
+        return NormalDist().inv_cdf(p) if 0 < p < 1 else {0.0: -math.inf, 1.0: math.inf}.get(p, math.nan)
+
+    return np.vectorize(quantile, [F64])(p.astype(F64))
+
+
+def _erfinv(y: np.ndarray) -> Any:
+    """From the normal quantile, whose argument loses a small `y`'s digits; one Newton step restores them."""
+    size = np.abs(y, dtype=F64)
+    x = -_normal_quantile(np.asarray((1 - size) / 2)) / math.sqrt(2)
+    polished = x - (numerics.erf(x) - size) * np.exp(x * x) * math.sqrt(math.pi) / 2
+    return np.copysign(np.where(size < 0.5, polished, x), y)
+
+
+def _logb(x: np.ndarray) -> Any:
+    return np.where(x == 0, -np.inf, np.where(np.isfinite(x), np.frexp(x)[1] - 1, np.abs(x)))
+
+
+def _to_integer(rounding: Compute, kind: np.dtype) -> Compute:
+    return lambda x: ops.convert(rounding(x), F64, kind)
+
+
+def _directed(function: Compute, kind: np.dtype, mode: str) -> Compute:
+    """`function`, rounded to `kind` in a given direction. It is as exact as the platform's long double."""
+
+    def compute(*values: np.ndarray) -> Any:
+        exact = function(*(value.astype(np.longdouble) for value in values))
+        nearest = np.asarray(exact).astype(kind)
+        if mode == "rn":
+            return nearest
+        excess = nearest - exact
+        if function in (operator.add, operator.sub):  # a tiny term is lost even in a long double
+            x, y = values[0], values[1] if function is operator.add else -values[1]
+            kept = nearest - x
+            excess = np.where(np.isfinite(nearest), -((x - (nearest - kept)) + (y - kept)), excess)
+        toward: Any = {"ru": np.inf, "rd": -np.inf, "rz": np.where(np.signbit(nearest), np.inf, -np.inf)}[
+            mode
+        ]
+        is_past = np.where(np.greater(toward, 0), excess < 0, excess > 0)
+        return np.where(is_past, np.nextafter(nearest, np.asarray(toward, kind)), nearest)
+
+    return compute
+
+
+def _high_half(x: np.ndarray, y: np.ndarray) -> Any:
+    product = np.atleast_1d(x).astype(object) * np.atleast_1d(y).astype(object)
+    return (product >> 8 * x.itemsize).astype(x.dtype).reshape(np.broadcast(x, y).shape)
+
+
+def _byte_perm(x: np.ndarray, y: np.ndarray, selector: np.ndarray) -> Any:
+    both = y.astype(U64) << 32 | x
+    return sum((both >> 8 * (selector >> 4 * k & 7) & 255) << 8 * k for k in range(4))
+
+
+_SAME_AS_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2
+    expm1 floor fma fmod hypot lgamma log log10 log1p log2 nextafter pow remainder rint sin sinh sqrt tan tanh
+    trunc""".split()
+_REAL_FUNCTIONS: dict[str, tuple[int, Compute]] = {
+    **{name: (ops.OPS[name].arity, ops.OPS[name].numpy) for name in _SAME_AS_MATH},
+    "cospi": (1, _cospi),
+    "erfcinv": (1, _in_float64(lambda y: -_normal_quantile(np.asarray(y / 2)) / math.sqrt(2))),
+    "erfinv": (1, _erfinv),
+    "exp10": (1, _in_float64(lambda x: 10.0**x)),
+    "fabs": (1, np.abs),
+    "fdim": (2, lambda x, y: np.where(x <= y, 0, x - y)),
+    "fmax": (2, np.fmax),
+    "fmin": (2, np.fmin),
+    "logb": (1, _logb),
+    "nearbyint": (1, np.rint),
+    "normcdf": (1, _in_float64(lambda x: numerics.erfc(-x / math.sqrt(2)) / 2)),
+    "normcdfinv": (1, _normal_quantile),
+    "rcbrt": (1, _in_float64(lambda x: 1 / np.cbrt(x))),
+    "round": (1, _half_away),
+    "rsqrt": (1, _in_float64(lambda x: 1 / np.sqrt(x))),
+    "sinpi": (1, _sinpi),
+    "tgamma": (1, numerics.gamma),
+}
+
+
+def _define_reals(kind: np.dtype, f: str) -> None:
+    """`f` is the suffix of this precision's names."""
+    for name, (arity, compute) in _REAL_FUNCTIONS.items():
+        _libdevice(name + f, [kind] * arity, kind, compute)
+    _libdevice(f"ldexp{f}", [kind, I32], kind, np.ldexp)
+    _libdevice(f"scalbn{f}", [kind, I32], kind, np.ldexp)
+    _libdevice(f"powi{f}", [kind, I32], kind, builtins.integer_power, "pow")
+    _libdevice(f"ilogb{f}", [kind], I32, _to_integer(lambda x: np.where(np.isnan(x), -np.inf, _logb(x)), I32))
+    _libdevice(f"llrint{f}", [kind], I64, _to_integer(np.rint, I64))
+    _libdevice(f"llround{f}", [kind], I64, _to_integer(_half_away, I64))
+    for name in ("isnan", "isinf", "signbit"):
+        _libdevice(name + (f or "d"), [kind], I32, getattr(np, name), name)
+    _libdevice("finitef" if f else "isfinited", [kind], I32, np.isfinite, "isfinite")
+    define(f"libdevice.frexp{f}", [kind], *builtins.split_exponent(kind))
+    define(f"libdevice.modf{f}", [kind], *builtins.split_fraction(kind))
+    define(f"libdevice.sincos{f}", [kind], Result(kind, np.sin, "sin"), Result(kind, np.cos, "cos"))
+    define(f"libdevice.sincospi{f}", [kind], Result(kind, _sinpi, "sinpi"), Result(kind, _cospi, "cospi"))
+
+
+def _define_roundings(mode: str) -> None:
+    def intrinsic(name: str, params: list[np.dtype], result: np.dtype, compute: Compute) -> None:
+        _libdevice(f"{name}_{mode}", params, result, compute, f"__{name}_{mode}")
+
+    arithmetic: list[tuple[str, int, Compute]] = [("add", 2, operator.add), ("mul", 2, operator.mul)]
+    arithmetic += [("div", 2, operator.truediv), ("rcp", 1, lambda x: 1 / x), ("sqrt", 1, np.sqrt)]
+    for kind, c_name in ((F32, "float"), (F64, "double")):
+        for name, arity, function in arithmetic:
+            intrinsic(c_name[0] + name, [kind] * arity, kind, _directed(function, kind, mode))
+        fused = _directed(lambda x, y, z: x * y + z, kind, mode)
+        intrinsic("fmaf" if kind == F32 else "fma", [kind] * 3, kind, fused)
+        for name, whole in _INTEGER_NAMES.items():
+            intrinsic(f"{c_name}2{name}", [kind], whole, _to_integer(_ROUNDINGS[mode], whole))
+            if kind == F32 or whole.itemsize == 8 or mode == "rn":  # a float64 holds any 32-bit integer
+                intrinsic(f"{name}2{c_name}", [whole], kind, _directed(operator.pos, kind, mode))
+    intrinsic("fsub", [F32, F32], F32, _directed(operator.sub, F32, mode))
+    intrinsic("double2float", [F64], F32, _directed(operator.pos, F32, mode))
+
+
+def _define_integers(kind: np.dtype, u: str) -> None:
+    def low_24_bits(x: np.ndarray) -> Any:
+        return x << 8 >> 8
+
+    wide = U64 if u else I64
+    intrinsics: dict[str, tuple[int, Compute]] = {
+        "hadd": (2, lambda x, y: x.astype(I64) + y >> 1),
+        "rhadd": (2, lambda x, y: x.astype(I64) + y + 1 >> 1),
+        "mul24": (2, lambda x, y: low_24_bits(x) * low_24_bits(y)),
+        "mulhi": (2, lambda x, y: x.astype(wide) * y >> 32),
+        "sad": (3, lambda x, y, z: np.abs(x.astype(I64) - y) + z),
+    }
+    for name, (arity, compute) in intrinsics.items():
+        _libdevice(u + name, [kind] * arity, kind, compute, f"__{u}{name}")
+    _libdevice(f"{u}mul64hi", [wide, wide], wide, _high_half, f"__{u}mul64hi")
+    for name, extreme in (("min", np.minimum), ("max", np.maximum)):
+        _libdevice(u + name, [kind, kind], kind, extreme)
+        _libdevice(f"{u}ll{name}", [wide, wide], wide, extreme)
+
+
+def _define_others() -> None:
+    intrinsics: list[tuple[str, list[np.dtype], np.dtype, Compute]] = [
+        ("byte_perm", [U32] * 3, U32, _byte_perm),
+        ("double2hiint", [F64], I32, lambda x: x.view(I64) >> 32),
+        ("double2loint", [F64], I32, lambda x: x.view(I64)),
+        ("double_as_longlong", [F64], I64, lambda x: x.view(I64)),
+        ("float_as_int", [F32], I32, lambda x: x.view(I32)),
+        ("frsqrt_rn", [F32], F32, _REAL_FUNCTIONS["rsqrt"][1]),
+        ("hiloint2double", [U32, U32], F64, lambda high, low: (high.astype(U64) << 32 | low).view(F64)),
+        ("int_as_float", [I32], F32, lambda x: x.view(F32)),
+        ("longlong_as_double", [I64], F64, lambda x: x.view(F64)),
+        ("saturatef", [F32], F32, lambda x: np.fmin(np.fmax(x, 0), 1)),
+    ]
+    for kind, ll in ((I32, ""), (I64, "ll")):
+        intrinsics += [(name + ll, [kind], I32, getattr(builtins, name)) for name in ("popc", "clz", "ffs")]
+        intrinsics += [(f"brev{ll}", [kind], kind, builtins.brev)]
+        _libdevice(f"{ll}abs", [kind], kind, np.abs)
+    for name, params, result, compute in intrinsics:
+        _libdevice(name, params, result, compute, f"__{name}")
+    for name in ("cos", "sin", "tan", "exp", "exp10", "log", "log2", "log10", "pow"):
+        arity, compute = _REAL_FUNCTIONS[name]
+        _libdevice(f"fast_{name}f", [F32] * arity, F32, compute, f"__{name}f")
+    _libdevice("fast_fdividef", [F32, F32], F32, np.divide, "__fdividef")
+    define("libdevice.fast_sincosf", [F32], Result(F32, np.sin, "__sinf"), Result(F32, np.cos, "__cosf"))
+    _libdevice("half2float", [I16], F32, lambda x: x.view(F16), "__half2float(__short_as_half({0}))")
+    _libdevice(
+        "float2half_rn", [F32], I16, lambda x: x.astype(F16).view(I16), "__half_as_short(__float2half({0}))"
+    )
+
+
+def _define_half_precision() -> None:
+    def define_half(
+        name: str, arity: int, compute: Callable[..., Any], cuda: str, result: np.dtype = F16
+    ) -> None:
+        define(f"fp16.h{name}", [F16] * arity, Result(result, _in_float64(compute), cuda))
+
+    for name in "add sub mul div neg abs min max fma lt le gt ge eq ne".split():
+        op = ops.OPS[name]
+        define_half(name, op.arity, op.numpy, f"__h{name}", BOOL if op.rule == "compare" else F16)
+    for name in "sin cos tanh log log2 log10 exp exp2 exp10 sqrt rsqrt floor ceil trunc rint".split():
+        define_half(name, *_REAL_FUNCTIONS[name], f"h{name}")
+    define_half("rcp", 1, np.reciprocal, "hrcp")
+    define_half("tanh_approx", 1, np.tanh, "htanh_approx")
+
+
+_define_reals(F32, "f")
+_define_reals(F64, "")
+for _mode in _ROUNDINGS:
+    _define_roundings(_mode)
+_define_integers(I32, "")
+_define_integers(U32, "u")
+_define_others()
+_define_half_precision()

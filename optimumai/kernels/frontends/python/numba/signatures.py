@@ -1,0 +1,180 @@
+"""What happens at a call's boundary: a declared signature converts the arguments and the result."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from types import FunctionType
+from typing import Any
+
+from optimumai.kernels import ir
+from optimumai.kernels.frontends.python.core.builder import Builder
+from optimumai.kernels.frontends.python.core.values import (
+    Array,
+    Function,
+    ListLiteral,
+    Scalar,
+    Value,
+    describe,
+    leaves,
+    mapped,
+    rebuilt,
+)
+from optimumai.kernels.frontends.python.numba import rules, types, views
+from optimumai.kernels.frontends.python.numba.common import as_dtype, refuse
+from optimumai.kernels.frontends.python.numba.rules import Conversion
+from optimumai.kernels.ir import analysis
+
+_MAX_INLINED_RECURSION = 20  # constants may end a recursion before this depth
+
+
+def _declared(origin: Any) -> list[types.Signature]:
+    if hasattr(origin, "nopython_signatures") and type(origin).__module__.startswith("numba"):
+        # Numba's own dispatcher also lists what it has compiled lazily, which binds no later call.
+        return [] if origin._can_compile else list(map(types.parse_signature, origin.nopython_signatures))
+    return list(map(types.parse_signature, getattr(origin, "declared", getattr(origin, "signatures", ()))))
+
+
+def _conversions(value: Value, kind: Any) -> Iterator[Conversion]:
+    if isinstance(value, Scalar) and isinstance(kind, types.Element):
+        yield rules.conversion(value.dtype, kind.numpy)
+    elif isinstance(value, tuple) and isinstance(kind, types.Tuple) and len(value) == len(kind.types):
+        for part, part_kind in zip(value, kind, strict=True):
+            yield from _conversions(part, part_kind)
+    elif isinstance(value, Array) and isinstance(kind, types.Array | types.CPointer | types.Element):
+        element = kind if isinstance(kind, types.Element) else kind.dtype  # a record is a view with no axes
+        ndim = getattr(kind, "ndim", int(isinstance(kind, types.CPointer)))
+        yield (
+            Conversion.EXACT if (value.dtype, value.ndim) == (element.numpy, ndim) else Conversion.IMPOSSIBLE
+        )
+    else:
+        yield Conversion.EXACT if value is None and kind == types.void else Conversion.IMPOSSIBLE
+
+
+def _converted(b: Builder, value: Value, kind: Any) -> Value:
+    if isinstance(value, tuple):
+        return rebuilt(value, [_converted(b, *pair) for pair in zip(value, kind, strict=True)])
+    return as_dtype(b, value, kind.numpy) if isinstance(value, Scalar) else value
+
+
+def _shown(value: Value) -> str:
+    if isinstance(value, Array):
+        return repr(types.Array(types.from_dtype(value.dtype), value.ndim, "A"))
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_shown, value))})"
+    return str(value.dtype) if isinstance(value, Scalar) else describe(value)
+
+
+def _choose(
+    b: Builder, name: str, declared: Sequence[types.Signature], args: tuple[Value, ...]
+) -> types.Signature:
+    needed = {each: list(_conversions(args, types.Tuple(each.args))) for each in declared}
+    best = min(declared, key=lambda each: rules.cost(needed[each]))
+    if Conversion.IMPOSSIBLE in needed[best]:
+        raise b.mistake(
+            f"`{name}` is declared as {' or '.join(map(repr, declared))}, but is given {_shown(args)}",
+            "An array must have the declared dtype and number of axes. Convert it, or drop the signature.",
+        )
+    return best
+
+
+def _is_contiguous(array: Any, layout: str) -> bool:
+    axes, step = list(zip(array.shape, array.strides, strict=True)), array.dtype.itemsize
+    for size, stride in reversed(axes) if layout == "C" else axes:
+        if size > 1 and stride != step:
+            return 0 in array.shape
+        step *= size
+    return True
+
+
+def _check_layout(b: Builder, value: Value, kind: Any) -> None:
+    """Strides are not part of a translation's key, so it is made to depend on the answer."""
+    if isinstance(kind, types.Array) and kind.layout != "A":
+        variable = analysis.base_of(value.base)
+        position = next(k for k, param in enumerate(b.inputs.params) if param.variable is variable)
+
+        def probe(arguments: list[Any], geometry: Any) -> bool:
+            return _is_contiguous(arguments[position], kind.layout)
+
+        if not probe(b.inputs.arguments, None):
+            raise b.mistake(
+                f"`{value.storage.label}` is declared as {kind}, but is not {kind.layout}-contiguous",
+                "Pass a contiguous copy, or declare every axis with a plain colon.",
+            )
+        b.inputs.sizes["layout", position] = probe, True
+
+
+def _with_declared_sign(b: Builder, value: Value, kind: Any) -> Value:
+    """Numba does not check a launch against a kernel's only signature: it reads the bytes as declared.
+    That is garbage, and so an error here, unless the types are integers that differ only in sign."""
+    if isinstance(value, Array) and isinstance(kind, types.Array):
+        given, declared = value.dtype, kind.dtype.numpy
+        if {given.kind, declared.kind} == {"i", "u"} and given.itemsize == declared.itemsize:
+            message = (
+                f"`{value.storage.label}` holds {given}, but the kernel's signature reads it as {declared}"
+            )
+            b.warn(message, "Make the two agree: they differ for values with the top bit set.")
+            return views.viewed(b, value, declared)
+    return value
+
+
+def _is_undecorated(origin: Any) -> bool:
+    if not isinstance(origin, FunctionType):
+        return getattr(origin, "dialect", None) == "ctx" and not origin.device  # read from text
+    # `register_jitable` and `overload` leave a function as it is, and note it in Numba's registry.
+    templates = sys.modules.get("numba.core.typing.templates")
+    return not (templates and any(known is origin for known, _ in templates.builtin_registry.globals))
+
+
+def _launch_argument(b: Builder, name: str, value: Value) -> Value:
+    if isinstance(value, dict | ListLiteral):
+        refuse(
+            b, f"a kernel's argument cannot be {describe(value)}, as `{name}` is", "Pass an array or a tuple."
+        )
+    return mapped(value, lambda leaf: Scalar(leaf.expr) if isinstance(leaf, Scalar) else leaf)
+
+
+def parameters(b: Builder, function: Function, values: dict[str, Value]) -> dict[str, Value]:
+    name, is_kernel = function.source.name, not b.calls
+    if is_kernel:
+        values = {key: _launch_argument(b, key, value) for key, value in values.items()}
+    elif _is_undecorated(function.origin):
+        refuse(b, f"`{name}` is a plain Python function", "Put @cuda.jit(device=True) above it.")
+    if sum(frame.function is function for frame, _ in b.calls) >= _MAX_INLINED_RECURSION:
+        message = f"`{name}` calls itself, which Numba allows but the simulator can run only as plain Python"
+        raise b.unsupported(
+            message, "Write it as a loop: that is much faster here, and spares a GPU's small stack."
+        )
+    signature = None
+    if declared := _declared(function.origin):
+        names = function.source.parameters
+        if getattr(function.origin, "dialect", "") != "cuda" and "CUDA" not in type(function.origin).__name__:
+            reason = f"`{name}` has a signature, so numba.jit compiles it only for the CPU"
+            refuse(b, reason, "Drop the signature, or use @cuda.jit(device=True).")
+        if is_kernel and len(declared) == 1:
+            for key, kind in zip(names, declared[0].args, strict=False):
+                values[key] = _with_declared_sign(b, values[key], kind)
+        signature = _choose(b, name, declared, tuple(values[key] for key in names))
+        if is_kernel and signature.return_type not in (None, types.void):
+            raise b.mistake(f"a kernel cannot return a value, but `{name}` is declared as {signature}")
+        for key, kind in zip(names, signature.args, strict=True):
+            if is_kernel:
+                _check_layout(b, values[key], kind)
+            values[key] = _converted(b, values[key], kind)
+    given = {leaf.storage for leaf in leaves(values) if isinstance(leaf, Array)}
+    b.made["call", function] = signature, given
+    return values
+
+
+def result(b: Builder, function: Function, value: Value) -> Value:
+    signature, given = b.made["call", function]
+    if isinstance(value, Array) and value.storage not in given and isinstance(value.base, ir.ArrayVar):
+        options = getattr(function.origin, "options", None) or getattr(function.origin, "targetoptions", {})
+        if function.parent is None and options.get("inline") not in (True, "always"):
+            reason = "a device function can return only an array that it was given"
+            refuse(b, reason, "Make the array in the caller, and pass it in.")
+    if signature is None or signature.return_type is None:
+        return value
+    if Conversion.IMPOSSIBLE in _conversions(value, signature.return_type):
+        raise b.mistake(f"`{function.source.name}` is declared as {signature}, but returns {_shown(value)}")
+    return _converted(b, value, signature.return_type)

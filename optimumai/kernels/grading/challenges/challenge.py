@@ -1,0 +1,146 @@
+"""A challenge folder, loaded: its texts, its task and its kernels. docs/authoring.md describes the format."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from string import Template
+from typing import Any
+
+from optimumai.kernels.grading.challenges.catalog import (
+    MANIFEST,
+    ChallengeError,
+    Entry,
+    check_choice,
+    check_table,
+    located,
+    read_text,
+)
+from optimumai.kernels.grading.challenges.formula import Formula
+from optimumai.kernels.grading.challenges.statement import describe_task
+from optimumai.kernels.grading.challenges.task import Task
+from optimumai.kernels.grading.program import Program, edited, execute, with_constants
+
+KINDS = ("write", "fix", "speed")
+_PROGRAM_KEYS = {"file": str, "edit": dict, "source": str, "grid": str | int, "block": str | int}
+
+
+class Challenge:
+    """Each part is read when it is first used."""
+
+    def __init__(self, entry: Entry, overrides: Mapping[str, Any] | None = None) -> None:
+        self.entry = entry
+        self.name, self.title, self.chapter, self.kind = entry.name, entry.title, entry.chapter, entry.kind
+        self.folder = entry.folder
+        self.constants = {**entry.manifest.get("constants", {}), **(overrides or {})}
+        self.hints = [self._text(hint) for hint in entry.manifest.get("hints", ())]
+        self.idea = self._text(entry.manifest.get("idea", ""))
+        self.try_next = [self._text(step) for step in entry.manifest.get("try_next", ())]
+
+    def __repr__(self) -> str:
+        return f"<Challenge {self.name}: {self.title}>"
+
+    def _repr_markdown_(self) -> str:
+        return f"### {self.title}\n\n{self.prompt}"
+
+    def variant(self, **constants: Any) -> Challenge:
+        """The same challenge with other constants, such as `TILE=8`."""
+        with located(self.name):
+            for name in constants:
+                check_choice("constant", name, self.constants)
+        return Challenge(self.entry, self.constants | constants)
+
+    @cached_property
+    def prompt(self) -> str:
+        return f"{self._text(self.entry.manifest['prompt'])}\n\n{describe_task(self.task)}"
+
+    @property
+    def starter(self) -> str:
+        return self.programs["starter"].source
+
+    @property
+    def starter_cuda(self) -> str:
+        return self.in_cuda("starter").source
+
+    @property
+    def solution(self) -> Any:
+        return self.programs["solution"].kernel
+
+    @cached_property
+    def task(self) -> Task:
+        with located(self.folder):
+            module = execute(self._source("reference.py"), self.folder / "reference.py")
+        manifest = self.entry.manifest
+        with located(self.folder / MANIFEST):
+            task = Task.from_table(
+                self.name, manifest["task"], manifest.get("par", ()), self.constants, module
+            )
+        return replace(task, par=tuple(replace(goal, advice=self._text(goal.advice)) for goal in task.par))
+
+    @cached_property
+    def programs(self) -> dict[str, Program]:
+        """The starter, the solution, the other correct kernels and the wrong ones, by name."""
+        manifest = self.entry.manifest
+        with located(self.folder / MANIFEST):
+            check_choice("kind", self.kind, KINDS)
+            if self.kind == "fix" and "starter_fails" not in manifest:
+                raise ChallengeError(
+                    'kind = "fix" needs starter_fails, the reason for which the starter fails'
+                )
+            starter = {"file": "starter.py", "fails": manifest.get("starter_fails", ())}
+            programs = {
+                "starter": self._program("starter", starter, passes=self.kind == "speed"),
+                "solution": self._program("solution", {"meets_par": True}, passes=True),
+            }
+            for group, required, optional in (
+                ("correct", {}, {"meets_par": bool}),
+                ("wrong", {"fails": str | list}, {}),
+            ):
+                for name, table in manifest.get(group, {}).items():
+                    with located(f"[{group}.{name}]"):
+                        check_table(table, {"why": str, **required}, {**_PROGRAM_KEYS, **optional})
+                        if name in programs:
+                            raise ChallengeError("another kernel has this name")
+                        programs[name] = self._program(name, table, passes=group == "correct")
+        return programs
+
+    def in_cuda(self, name: str) -> Program:
+        """One of `programs` in the cuda dialect: the folder's NAME_cuda.py, or else a translation."""
+        from optimumai.kernels.grading.challenges.translate import to_cuda
+
+        program, path = self.programs[name], self.folder / f"{name}_cuda.py"
+        with located(path):
+            if path.is_file():
+                source = self._source(path.name)
+            else:
+                dtypes = {*self.task.dtypes, *(operand.dtype for operand in self.task.operands.values())}
+                source = to_cuda(program.source, self.name, list(self.task.inputs), "float64" not in dtypes)
+        return replace(program, name=path.stem, source=source, path=path)
+
+    def _program(self, name: str, table: Mapping[str, Any], passes: bool) -> Program:
+        file = table.get("file", f"{name}.py" if "source" in table else "solution.py")
+        source = table["source"] if "source" in table else read_text(self.folder / file)
+        with located(file):
+            source = with_constants(edited(source, table.get("edit", {})), self.constants)
+        fails = table.get("fails", ())
+        return Program(
+            name,
+            source,
+            self.folder / file,
+            function=self.name,
+            why=self._text(table.get("why", "")),
+            fails=(fails,) if isinstance(fails, str) else tuple(fails),
+            passes=passes,
+            meets_par=table.get("meets_par", False),
+            grid=Formula(table["grid"]) if "grid" in table else None,
+            block=Formula(table["block"]) if "block" in table else None,
+        )
+
+    def _source(self, file: str) -> str:
+        source = read_text(self.folder / file)
+        with located(file):
+            return with_constants(source, self.constants)
+
+    def _text(self, text: str) -> str:
+        return Template(str(text)).safe_substitute(self.constants).strip()

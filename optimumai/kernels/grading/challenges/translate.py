@@ -1,0 +1,183 @@
+"""Rewrites a challenge's ctx-dialect file in the cuda dialect, keeping its layout and comments.
+
+It covers what docs/authoring.md asks of authors, not the whole language. `author check` grades the result.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+
+from optimumai.kernels.grading.challenges.catalog import ChallengeError
+from optimumai.kernels.grading.program import parse, replace_nodes
+
+_IDS = {
+    "thread_id": "cuda.threadIdx.x",
+    "block_id": "cuda.blockIdx.x",
+    "global_id": "cuda.grid(1)",
+    "block_size": "cuda.blockDim.x",
+    "grid_size": "cuda.gridDim.x",
+    "lane_id": "cuda.laneid",
+    "warp_id": "(cuda.threadIdx.x // 32)",
+    "thread": "cuda.threadIdx",
+    "block": "cuda.blockIdx",
+    "block_dim": "cuda.blockDim",
+    "grid_dim": "cuda.gridDim",
+}
+# Each call's parameters, and its form in the cuda dialect.
+_CALLS = {
+    **dict.fromkeys(("gload", "sload"), ("buf i", "{buf}[{i}]")),
+    **dict.fromkeys(("gstore", "sstore"), ("buf i v", "{buf}[{i}] = {v}")),
+    "salloc": ("size dtype", "cuda.shared.array({size}, {dtype})"),
+    "lalloc": ("size dtype", "cuda.local.array({size}, {dtype})"),
+    "syncthreads": ("", "cuda.syncthreads()"),
+    "threadfence": ("", "cuda.threadfence()"),
+    "syncwarp": ("mask", "cuda.syncwarp({mask})"),
+    "ballot": ("p mask", "cuda.ballot_sync({mask}, {p})"),
+    "atomic_cas": ("buf i old v", "cuda.atomic.cas({buf}, {i}, {old}, {v})"),
+    **{
+        f"atomic_{op}": ("buf i v", f"cuda.atomic.{op}({{buf}}, {{i}}, {{v}})")
+        for op in ("add", "min", "max", "exch")
+    },
+    **{
+        name: ("v lane mask", f"cuda.{name}_sync({{mask}}, {{v}}, {{lane}})")
+        for name in ("shfl", "shfl_up", "shfl_down", "shfl_xor")
+    },
+}
+_DEFAULTS = {"dtype": "np.float32", "mask": "0xFFFFFFFF"}
+
+
+def to_cuda(source: str, kernel: str, inputs: Sequence[str], single_precision: bool = True) -> str:
+    source = _with_named_shapes(source)
+    source = _with_float32_literals(source) if single_precision else source
+    source = prose_to_cuda(_expressions(source))
+    tree = parse(source)
+    lines = source.splitlines()
+    for function in reversed([node for node in tree.body if isinstance(node, ast.FunctionDef)]):
+        for statement in reversed(function.body):
+            if (
+                _assigns_to_itself(statement) and len(function.body) > 1
+            ):  # what is left of a, b = inp["a"], inp["b"]
+                del lines[statement.lineno - 1 : statement.end_lineno]
+        header = lines[function.lineno - 1]
+        if function.name == kernel:
+            header = "@cuda.jit\n" + header.replace("ctx, inp", ", ".join(inputs))
+        else:
+            header = "@cuda.jit(device=True)\n" + re.sub(r"\(ctx(, )?", "(", header)
+        lines[function.lineno - 1] = header
+    imports_end = max(
+        (node.end_lineno or 0 for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)),
+        default=0,
+    )
+    head, body = "\n".join(lines[:imports_end]), "\n".join(lines[imports_end:]).strip("\n")
+    numpy = "import numpy as np" if "np." in body and "import numpy as np" not in head else ""
+    imports = "\n\n".join(part for part in (head, numpy, "from optimumai import cuda") if part)
+    result = imports + ("\n\n\n" if body.startswith("@") else "\n\n") + body + "\n"
+    for node in ast.walk(parse(result)):
+        if isinstance(node, ast.Name) and node.id in ("ctx", "inp"):
+            line = result.splitlines()[node.lineno - 1].strip()
+            raise ChallengeError(f"write this file, since `{line}` cannot be translated to the cuda dialect")
+    return result
+
+
+def _with_named_shapes(source: str) -> str:
+    """Numba takes a shape only as literals and names, so a computed one becomes a constant of the module."""
+    tree, changes = parse(source), []
+    constants: dict[str, str] = {}
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign(
+                targets=[ast.Name(id=array)],
+                value=ast.Call(ast.Attribute(attr="salloc" | "lalloc"), [shape, *_]),
+            ):
+                lengths = shape.elts if isinstance(shape, ast.Tuple) else [shape]
+                if not all(isinstance(length, ast.Name | ast.Constant) for length in lengths):
+                    name, text = f"{array.upper()}_SHAPE", ast.unparse(shape)
+                    while constants.setdefault(name, text) != text:
+                        name += "_"
+                    changes.append((shape, name))
+    if not constants:
+        return source
+    lines = replace_nodes(source, changes).splitlines(keepends=True)
+    last = max(
+        (node.end_lineno or 0 for node in tree.body if not isinstance(node, ast.FunctionDef)), default=0
+    )
+    lines[last:last] = [f"{name} = {text}\n" for name, text in constants.items()]
+    return "".join(lines)
+
+
+def _with_float32_literals(source: str) -> str:
+    """To Numba a float literal is a float64, and so is all arithmetic that it touches."""
+
+    def literals(node: ast.AST) -> Iterator[ast.expr]:
+        match node.operand if isinstance(node, ast.UnaryOp) else node:
+            case ast.Constant(value=float()) | ast.Attribute(value=ast.Name(id="math"), attr="inf" | "pi"):
+                assert isinstance(node, ast.expr)
+                yield node
+            case ast.Call(func=ast.Attribute(value=ast.Name(id="np"))):
+                pass  # its author has chosen a type
+            case _:
+                for child in ast.iter_child_nodes(node):
+                    yield from literals(child)
+
+    found = list(literals(parse(source)))
+    return replace_nodes(
+        source, [(node, f"np.float32({ast.get_source_segment(source, node)})") for node in found]
+    )
+
+
+def _expressions(source: str) -> str:
+    """Rewrite from the inside out, so that each round's changes do not overlap."""
+    while True:
+        changes: list[tuple[ast.expr, str]] = []
+        _collect(parse(source), source, changes)
+        if not changes:
+            return source
+        source = replace_nodes(source, changes)
+
+
+def _collect(node: ast.AST, source: str, changes: list[tuple[ast.expr, str]]) -> None:
+    before = len(changes)
+    for child in ast.iter_child_nodes(node):
+        _collect(child, source, changes)
+    if len(changes) == before and isinstance(node, ast.expr) and (text := _translated(node, source)):
+        changes.append((node, text))
+
+
+def _translated(node: ast.expr, source: str) -> str | None:
+    def text(part: ast.AST) -> str:
+        return ast.get_source_segment(source, part) or ""
+
+    match node:
+        case ast.Subscript(value=ast.Name(id="inp"), slice=ast.Constant(value=str(name))):
+            return name
+        case ast.Attribute(value=ast.Attribute(value=ast.Name(id="ctx"), attr="idx"), attr=name):
+            return _IDS.get(name)
+        case ast.Call(func=ast.Name(id=helper), args=[ast.Name(id="ctx"), *rest]):
+            return f"{helper}({', '.join(map(text, [*rest, *node.keywords]))})"
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="ctx"), attr=name)) if name in _CALLS:
+            parameters, form = _CALLS[name]
+            given = dict(zip(parameters.split(), map(text, node.args), strict=False))
+            given |= {str(keyword.arg): text(keyword.value) for keyword in node.keywords}
+            if set(given) <= set(parameters.split()) <= set(given) | set(_DEFAULTS):
+                return form.format(**_DEFAULTS | given)
+    return None
+
+
+def prose_to_cuda(text: str) -> str:
+    """Translate the code that a comment, prompt or hint quotes."""
+
+    def translate(found: re.Match[str]) -> str:
+        try:
+            return _expressions(found[0])
+        except ChallengeError:
+            return found[0]
+
+    return re.sub(r"inp\[\"\w+\"\]|ctx\.(?:idx\.\w+|\w+\((?:[^()\n]|\([^()\n]*\))*\))", translate, text)
+
+
+def _assigns_to_itself(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == ast.unparse(
+        statement.value
+    )

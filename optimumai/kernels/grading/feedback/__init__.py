@@ -1,0 +1,1 @@
+"""The verdict, and what it tells the learner."""

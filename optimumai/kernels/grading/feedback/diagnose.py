@@ -1,0 +1,151 @@
+"""Says how a kernel fails: from the look of its output, and from which neighbouring cases it passes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import numpy as np
+
+from optimumai.kernels.diagnostics.findings import Kind
+from optimumai.kernels.geometry import WARP_SIZE
+from optimumai.kernels.grading.challenges.cases import Recipe
+from optimumai.kernels.grading.challenges.data import KINDS
+from optimumai.kernels.grading.feedback.patterns import EVIDENCE, PATTERNS, describe, recognise
+from optimumai.kernels.grading.judging.schedule import tiles_of
+from optimumai.kernels.grading.judging.shrink import Experiments, shrink
+from optimumai.kernels.grading.judging.trial import Trial
+
+REASONS = (
+    *get_args(Kind),
+    "mismatch",
+    "input_changed",
+    *(pattern.__name__ for pattern in PATTERNS),
+    "after_first_tile",
+    "ragged",
+    "values",
+    "layout",
+    "dtype",
+)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    failure: Trial
+    reasons: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    smallest: bool = False  # the search for a smaller failing case ran to its end
+
+
+def diagnose(experiments: Experiments) -> Diagnosis:
+    first = experiments.first
+    failure = shrink(experiments)
+    smallest = not experiments.exhausted
+    # Patterns are read off the larger case: in a cell or two, almost any would fit.
+    also_here = _patterns(failure).values()
+    seen = {
+        name: text if text in also_here else f"At {first.case.recipe}: {text[0].lower()}{text[1:]}"
+        for name, text in (_patterns(first) | _pooled_patterns(experiments)).items()
+    }
+    conditions = dict(_conditions(experiments, failure))
+    reasons = dict.fromkeys([*faults(failure), *faults(first), *seen, *conditions])
+    notes = [] if failure.comparison is None else [describe(failure.comparison)]
+    notes += [*(list(seen.values())[:1] or _extent(first, failure)), *conditions.values()]
+    notes += _work_done(experiments)
+    return Diagnosis(failure, tuple(reasons), tuple(notes), smallest)
+
+
+def faults(trial: Trial) -> tuple[str, ...]:
+    """The reasons that tell nothing of a case's sizes or data."""
+    return tuple(dict.fromkeys(finding.kind for finding in trial.errors)) or (str(trial.fault),)
+
+
+def _extent(first: Trial, smallest: Trial) -> list[str]:
+    """One small case can make a wrong formula look like rounding, or like a slip in one cell."""
+    comparison = first.comparison
+    if comparison is None or first.fault != "mismatch" or first.case.recipe == smallest.case.recipe:
+        return []
+    wrong = comparison.wrong
+    with np.errstate(invalid="ignore", over="ignore"):
+        worst = np.abs(
+            comparison.actual[wrong].astype(float) - comparison.expected[wrong].astype(float)
+        ).max()
+    share = "the result is" if wrong.size == 1 else f"{wrong.sum():,} of {wrong.size:,} cells are"
+    return [f"At {first.case.recipe}: {share} wrong, by up to {worst:.3g}."] if np.isfinite(worst) else []
+
+
+def _work_done(experiments: Experiments) -> list[str]:
+    """A kernel that runs out of steps only at a large size may have every thread do the whole job."""
+    typical = experiments.trial(experiments.task.recipe()) if experiments.first.fault == "limit" else None
+    if typical is None or not typical.passed or typical.run is None or typical.comparison is None:
+        return []
+    stores, cells = typical.run.io_report.global_stores, typical.comparison.wrong.size
+    if stores < WARP_SIZE * cells:
+        return []
+    return [
+        f"It is right at {typical.case.recipe}, but makes {stores:,} stores for {cells:,} results. "
+        "Every thread runs the whole function, so each should do only its own part of the work."
+    ]
+
+
+def _patterns(trial: Trial) -> dict[str, str]:
+    return {} if trial.comparison is None else recognise(trial.comparison)
+
+
+def _pooled_patterns(experiments: Experiments) -> dict[str, str]:
+    """A reduction has too few cells to show a pattern, so pool its results on several draws of the data."""
+    first = experiments.first
+    if first.comparison is None or first.fault != "mismatch" or first.comparison.wrong.size >= EVIDENCE:
+        return {}
+    trials = [experiments.failure(replace(first.case.recipe, draw=draw)) for draw in range(EVIDENCE)]
+    parts = [trial.comparison for trial in trials if trial and trial.comparison]
+    if len(parts) < EVIDENCE or any(part.wrong.shape != parts[0].wrong.shape for part in parts):
+        return {}
+    arrays = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
+    pooled: dict[str, Any] = {name: np.stack([getattr(part, name) for part in parts]) for name in arrays}
+    found = recognise(replace(parts[0], **pooled))
+    return {name: found[name] for name in ("constant_factor", "constant_offset") if name in found}
+
+
+def _conditions(experiments: Experiments, failure: Trial) -> Iterator[tuple[str, str]]:
+    """What the failure depends on. Each sentence reports trials that were really run."""
+    recipe, plain = failure.case.recipe, experiments.task.recipe()
+    first = experiments.first.case.recipe
+    if recipe.values != plain.values and experiments.passes(replace(first, values=plain.values)):
+        hard, easy = KINDS[recipe.values].description, KINDS[plain.values].description
+        yield "values", f"It passes on {easy}, and fails on {hard}."
+    if recipe.layout != plain.layout and experiments.passes(replace(first, layout=plain.layout)):
+        yield "layout", f"It passes on row-major arrays, and fails on the {recipe.layout} layout."
+    if recipe.dtype != plain.dtype and experiments.passes(replace(first, dtype=plain.dtype)):
+        yield "dtype", f"It passes in {plain.dtype}, and fails in {recipe.dtype}."
+
+    tiles = tiles_of(experiments.task)
+    for name, size in recipe.sizes.items():
+        for tile in reversed(tiles):
+            if tile < size <= 2 * tile and tile in experiments.task.sizes[name].allowed:
+                if _passes_surely(experiments, recipe.resized(**{name: tile})):
+                    text = f"It passes at {name} = {tile} ({tiles[tile]}), and goes wrong only after that."
+                    yield "after_first_tile", text
+                break
+
+    round_case = replace(first, sizes=plain.sizes)
+    for name, whole in plain.sizes.items():
+        odd = first.sizes[name]
+        dividing = [tile for tile in tiles if whole % tile == 0 and odd % tile and recipe.sizes[name] % tile]
+        if dividing and recipe.sizes[name] < whole:
+            if experiments.failure(round_case.resized(**{name: odd})) and _passes_surely(
+                experiments, round_case
+            ):
+                yield (
+                    "ragged",
+                    f"It passes at {name} = {whole} but not at {odd}. Check the partly filled tile or block.",
+                )
+                break
+
+
+def _passes_surely(experiments: Experiments, recipe: Recipe) -> bool:
+    """Before a size is blamed: wrong numbers may only have been missed here by the luck of the data."""
+    others = ("negative", "rising") if experiments.first.fault == "mismatch" else ()
+    kinds = [recipe.values, *(kind for kind in others if kind in experiments.task.values)]
+    return all(experiments.passes(replace(recipe, values=kind)) for kind in kinds)

@@ -1,0 +1,204 @@
+"""Recognises how an output is wrong. Each pattern gives a sentence, or None; none knows any challenge."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from optimumai.kernels.grading.challenges.compare import Comparison
+
+EVIDENCE = 4  # with fewer wrong cells than this, almost any pattern fits by chance
+
+
+class Cells:
+    """A failed comparison, in float64."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self.name, self.wrong, self.judged = comparison.array, comparison.wrong, comparison.judged
+        self.unwritten = comparison.unwritten
+        self.actual, self.expected = (
+            comparison.actual.astype(np.float64),
+            comparison.expected.astype(np.float64),
+        )
+        self.tolerance = comparison.tolerance
+        self.plenty = np.count_nonzero(np.diff(np.sort(self.expected[self.wrong]))) + 1 >= EVIDENCE
+
+    def fits(self, guess: np.ndarray, actual: np.ndarray | None = None) -> bool:
+        actual = self.actual if actual is None else actual
+        return bool(np.allclose(actual, guess, rtol=1e-4, atol=float(np.median(self.tolerance))))
+
+
+def describe(comparison: Comparison) -> str:
+    """How many cells are wrong, where, and the first of them."""
+    name, wrong = comparison.array, comparison.wrong
+    first = tuple(np.argwhere(wrong)[0])
+    cell, actual, expected = (
+        _cell(name, first),
+        comparison.actual[first].item(),
+        comparison.expected[first].item(),
+    )
+    digits = next((d for d in range(4, 17) if _number(actual, d) != _number(expected, d)), 17)
+    actual, expected = _number(actual, digits + 1), _number(expected, digits + 1)
+    if comparison.is_input:
+        return f"The input {cell} was {expected} and is now {actual}. Inputs must come back unchanged."
+    found = "was never written" if comparison.unwritten[first] else f"is {actual}"
+    example = f"{cell} {found}; it should be {expected}."
+    if (count := int(wrong.sum())) == 1:
+        return example
+    if count == wrong.size:
+        return f"Every cell is wrong. {example}"
+    return f"{count:,} of {wrong.size:,} cells are wrong{_where(name, wrong)}. {example}"
+
+
+def _number(value: float, digits: int) -> str:
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
+
+
+def _cell(name: str, index: tuple[object, ...]) -> str:
+    return f"{name}[{', '.join(map(str, index))}]"
+
+
+def _where(name: str, cells: np.ndarray) -> str:
+    """Their bounding box as a slice, unless it is the whole array."""
+    spans = [(int(axis.min()), int(axis.max()) + 1) for axis in np.nonzero(cells)]
+    slices = [
+        ":" if stop - start == length else start if stop - start == 1 else f"{start}:{stop}"
+        for (start, stop), length in zip(spans, cells.shape, strict=True)
+    ]
+    return "" if set(slices) == {":"} else f", all in {_cell(name, tuple(slices))}"
+
+
+def unwritten(cells: Cells) -> str | None:
+    missed = cells.unwritten
+    if not missed.any():
+        return None
+    if missed.size < EVIDENCE:
+        return "No thread stores there. Check the index and the guard."
+    if missed[cells.judged].all():
+        return f"Nothing was written to {cells.name}. A kernel returns nothing: it stores its results there."
+    if missed.ravel()[-int(missed.sum()) :].all():
+        return f"The tail of {cells.name} is unwritten. Is the grid rounded up? Is the index a global one?"
+    return f"Part of {cells.name} is unwritten{_where(cells.name, missed)}. Check the index and the guard."
+
+
+def not_finite(cells: Cells) -> str | None:
+    if (cells.wrong & ~np.isfinite(cells.actual)).any():
+        return "Some results are NaN or infinite. Look for an exp that overflows, 0 / 0, or inf - inf."
+    return None
+
+
+def zeros(cells: Cells) -> str | None:
+    if not cells.actual[cells.wrong].any():
+        return "Every wrong cell is zero."
+    return None
+
+
+def precision(cells: Cells) -> str | None:
+    error, scale = (
+        np.abs(cells.actual - cells.expected)[cells.wrong],
+        np.abs(cells.expected[cells.judged]).max(),
+    )
+    if cells.plenty and cells.tolerance.any() and error.max() < 2e-3 * scale:
+        return (
+            f"The results are close, within {error.max():.1g}, but further off than rounding explains. "
+            "Look for a rough constant, a small term left out, or a narrower dtype."
+        )
+    return None
+
+
+def constant_factor(cells: Cells) -> str | None:
+    actual, expected = cells.actual[cells.wrong], cells.expected[cells.wrong]
+    factor = actual @ expected / (expected @ expected)
+    if cells.plenty and abs(factor - 1) > 1e-3 and cells.fits(expected, actual / factor):
+        return f"The wrong results are all off by a constant factor: {factor:.4g} times what they should be."
+    return None
+
+
+def constant_offset(cells: Cells) -> str | None:
+    error = (cells.actual - cells.expected)[cells.wrong]
+    if (
+        cells.plenty
+        and np.ptp(error) <= 1e-3 * abs(error[0]) + np.median(cells.tolerance) < abs(error[0]) / 10
+    ):
+        return f"The wrong results are all off by the same amount, {error.mean():+.4g}."
+    return None
+
+
+def row_factor(cells: Cells) -> str | None:
+    if cells.wrong.ndim < 2 or cells.wrong.shape[-1] < EVIDENCE or not cells.plenty:
+        return None
+    rows = cells.wrong.any(axis=-1)
+    actual, expected = cells.actual[rows], cells.expected[rows]
+    factors = (actual * expected).sum(axis=-1, keepdims=True) / (expected * expected).sum(
+        axis=-1, keepdims=True
+    )
+    if np.abs(factors - 1).max() > 1e-3 and cells.fits(expected, actual / factors):
+        return (
+            f"Each wrong row is off by a factor of its own, such as {factors[0, 0]:.4g}. Check its divisor."
+        )
+    return None
+
+
+def transposed(cells: Cells) -> str | None:
+    if cells.wrong.ndim < 2 or not cells.plenty:
+        return None
+    shape, flip = cells.wrong.shape, lambda array: np.swapaxes(array, -1, -2)
+    if cells.fits(flip(cells.expected).reshape(shape)) or cells.fits(
+        cells.expected, flip(cells.actual).reshape(shape)
+    ):
+        return "The result is transposed: rows and columns have changed places."
+    return None
+
+
+def shifted(cells: Cells) -> str | None:
+    for axis, length in enumerate(cells.wrong.shape if cells.plenty else ()):
+        actual, expected = np.moveaxis(cells.actual, axis, 0), np.moveaxis(cells.expected, axis, 0)
+        for by in range(1, min(4, length - EVIDENCE) + 1):
+            late, early = cells.fits(expected[:-by], actual[by:]), cells.fits(expected[by:], actual[:-by])
+            if late or early:
+                along = f" along axis {axis}" if cells.wrong.ndim > 1 else ""
+                distance = f"{by} place{'s' * (by > 1)} too {'late' if late else 'early'}"
+                return f"The right values are there, but {distance}{along}."
+    return None
+
+
+def repeats(cells: Cells) -> str | None:
+    for axis, length in enumerate(cells.wrong.shape if cells.plenty else ()):
+        period = int(np.nonzero(cells.wrong)[axis].min())
+        if period and cells.fits(cells.expected.take(np.arange(length) % period, axis)):
+            along = f" along axis {axis}" if cells.wrong.ndim > 1 else ""
+            return f"The first {period} results{along} are repeated. Does an index leave out the block's id?"
+    return None
+
+
+def permuted(cells: Cells) -> str | None:
+    if cells.plenty and cells.fits(np.sort(cells.expected[cells.wrong]), np.sort(cells.actual[cells.wrong])):
+        return "The right values are there, but in the wrong places. Check the indices."
+    return None
+
+
+# The more telling patterns come first.
+PATTERNS: tuple[Callable[[Cells], str | None], ...] = (
+    unwritten,
+    not_finite,
+    zeros,
+    constant_factor,
+    constant_offset,
+    row_factor,
+    transposed,
+    shifted,
+    repeats,
+    precision,
+    permuted,
+)
+
+
+def recognise(comparison: Comparison) -> dict[str, str]:
+    """The patterns that fit, by name."""
+    if comparison.is_input:
+        return {}
+    with np.errstate(all="ignore"):
+        cells = Cells(comparison)
+        patterns = [unwritten] if cells.unwritten.any() else PATTERNS  # poison is not a result to read
+        return {pattern.__name__: text for pattern in patterns if (text := pattern(cells))}

@@ -1,0 +1,1 @@
+"""Running a kernel on a challenge's cases."""

@@ -1,0 +1,1 @@
+"""Finding the answer in a learner's file or notebook."""

@@ -1,0 +1,204 @@
+"""Which kernel and launch a file offers for a challenge. The file is read as text, and never executed."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from importlib.util import decode_source
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from optimumai.kernels.diagnostics.findings import KernelError, Span
+from optimumai.kernels.frontends.python.errors import mistake, unsupported
+from optimumai.kernels.frontends.python.source import assigned_names
+from optimumai.kernels.frontends.python.unexecuted.allow_list import Partial, Unknown, known
+from optimumai.kernels.frontends.python.unexecuted.call_sites import Call, called_name, calls_to
+from optimumai.kernels.frontends.python.unexecuted.modules import (
+    MAX_SOURCE_CHARACTERS,
+    Reader,
+    TextFunction,
+    TextModule,
+)
+
+_PARAMETERS = ("name", "kernel", "grid", "block", "backend")  # of `KernelWorkbench.submit`
+_T = TypeVar("_T")
+
+
+class Ambiguous(KernelError):
+    """The file may mean either of two kernels."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    kernel: Any
+    grid: Any = None
+    block: Any = None
+    line: int | None = None  # of the `submit` call, if there is one
+
+    @property
+    def function(self) -> TextFunction:
+        return _unwrapped(self.kernel)
+
+
+@dataclass(frozen=True)
+class _Submit:
+    node: ast.Call
+    turn: int | None  # among the calls that the file would make; None if it would not make this one
+    name: str | None  # None if only running could tell
+    function: object = None
+
+
+def read_source(path: Path) -> str:
+    """A Python file's text, decoded as Python decodes it."""
+    if path.stat().st_size > 4 * MAX_SOURCE_CHARACTERS:
+        raise mistake(None, f"{path.name} has more than {MAX_SOURCE_CHARACTERS:,} characters of code")
+    try:
+        return decode_source(path.read_bytes())
+    except (SyntaxError, UnicodeDecodeError, LookupError):
+        raise mistake(None, f"{path.name} is not UTF-8 text", "Save it as UTF-8.") from None
+
+
+class Beside(dict[str, TextModule]):
+    """The `neighbours` of a file on this machine: the .py files of its folder, each read when it is imported."""
+
+    def __init__(self, path: Path) -> None:
+        self.folder = path.parent
+
+    def __contains__(self, name: object) -> bool:
+        return str(name).isidentifier() and (self.folder / f"{name}.py").is_file()
+
+    def __missing__(self, name: str) -> TextModule:
+        path = self.folder / f"{name}.py"
+        return self.setdefault(name, TextModule(read_source(path), str(path), self))
+
+
+def find_answer(module: TextModule, name: str) -> Answer:
+    """The last `submit(name, ...)`, with names as they are bound there; or else the function called `name`."""
+    submits = _submits(module)
+    last = max((place for place, submit in enumerate(submits) if submit.name == name), default=-1)
+    if last >= 0:
+        answer = _submitted(module, submits[last])
+    else:
+        hint = f"Define the kernel with `def {name}(...)`."
+        answer = Answer(_function(module.value_of(name), None, f"`{name}` is not a function", hint))
+    claimed = {submit.function for submit in submits if submit.name} | {_identity(answer.kernel), None}
+    for submit in submits[last + 1 :]:
+        if submit.name is None and submit.function not in claimed:
+            message = f"cannot tell whether this submits another kernel for {name}"
+            hint = f'Write the name in the call, as in submit("{name}", ...).'
+            raise Ambiguous(mistake(module.span(submit.node), message, hint).findings)
+    return answer
+
+
+def before_redefinitions(module: TextModule, answer: Answer) -> Answer | None:
+    """An answer without a `submit` call, as it was until the file gave a name such as TILE another meaning.
+
+    Its `line` is where that happens. None if it never does.
+    """
+    node, bound = answer.function.source.node, set[str]()
+    if answer.line is not None or node not in module.tree.body:
+        return None
+    for statement in module.tree.body:
+        names = set() if isinstance(statement, ast.Import | ast.ImportFrom) else assigned_names([statement])
+        if statement.lineno > node.lineno and names & bound:
+            kernel = module.value_of(answer.function.name, statement.lineno)
+            return Answer(kernel, line=statement.lineno) if isinstance(kernel, TextFunction) else None
+        bound |= names
+    return None
+
+
+def names_submitted(module: TextModule) -> set[str]:
+    return {submit.name for submit in _submits(module) if submit.name}
+
+
+def unnamed_submits(module: TextModule) -> list[Span]:
+    """The `submit` calls whose challenge only running could tell."""
+    return [module.span(submit.node) for submit in _submits(module) if submit.name is None]
+
+
+def names_offered(module: TextModule) -> set[str]:
+    """Every name that could be that of a challenge which the file answers."""
+    return names_submitted(module) | _functions(module)
+
+
+def _once_a_module(find: Callable[[TextModule], _T]) -> Callable[[TextModule], _T]:
+    found: WeakKeyDictionary[TextModule, _T] = WeakKeyDictionary()
+
+    @wraps(find)
+    def cached(module: TextModule) -> _T:
+        return found[module] if module in found else found.setdefault(module, find(module))
+
+    return cached
+
+
+@_once_a_module
+def _functions(module: TextModule) -> frozenset[str]:
+    defined = {node.name for node in module.tree.body if isinstance(node, ast.FunctionDef)}
+    made = {
+        name for name, value in Reader(module).read().items() if isinstance(value, TextFunction | Partial)
+    }
+    return frozenset(defined | made)
+
+
+@_once_a_module
+def _submits(module: TextModule) -> list[_Submit]:
+    """In order. Those that the file would not reach, as in a function that nothing calls, come first."""
+    nodes = ast.walk(module.tree) if any("submit" in line for line in module.lines) else ()
+    written = [node for node in nodes if called_name(node) == "submit"]
+    reached = []
+    for turn, call in enumerate(calls_to(module, "submit") if written else ()):
+        given = call.arguments(_PARAMETERS[:2])
+        name = given.get("name")
+        if isinstance(name, str | Unknown):  # or it is another library's `submit`
+            name = name if isinstance(name, str) else None
+            reached.append(_Submit(call.node, turn, name, _identity(given.get("kernel"))))
+    rest: Any = set(written) - {submit.node for submit in reached}
+    unreached = [
+        _Submit(node, None, first.value)
+        for node in sorted(rest, key=lambda node: (node.lineno, node.col_offset))
+        for first in [*node.args[:1], *(it.value for it in node.keywords if it.arg == "name")]
+        if isinstance(first, ast.Constant) and isinstance(first.value, str)
+    ]
+    return unreached + reached
+
+
+def _submitted(module: TextModule, submit: _Submit) -> Answer:
+    if submit.turn is None:
+        call = Call(submit.node, Reader(module, submit.node.lineno).read(), module)
+    else:
+        call = next(islice(calls_to(module, "submit"), submit.turn, None))
+    given = call.arguments(_PARAMETERS)
+    if isinstance(backend := given.get("backend"), str) and backend == "triton":
+        hint = "Hand in a kernel in the ctx or the cuda dialect."
+        raise unsupported(call.span, "a Triton submission has to be run, and this file is only read", hint)
+    kernel, grid, block = (known(given.get(key), call.span) for key in ("kernel", "grid", "block"))
+    hint = f'Pass the function itself, without calling it: submit("{submit.name}", my_kernel).'
+    kernel = _function(kernel, call.span, "what this submits is not a function of the file", hint)
+    for key, shape in (("grid", grid), ("block", block)):
+        if callable(shape):  # the grader would call it, so it must not be one of Python's own
+            hint = "Give numbers, or a function such as `lambda inp, out: out.size`."
+            _function(shape, call.span, f"the {key} is not a function of the file", hint)
+    return Answer(kernel, grid, block, submit.node.lineno)
+
+
+def _identity(kernel: Any) -> object:
+    """The same in every reading of a file for a plain function; a closure or a partial equals no other."""
+    if not isinstance(_unwrapped(kernel), TextFunction):
+        return None
+    return (
+        kernel.source.node if isinstance(kernel, TextFunction) and len(kernel.scope.maps) == 1 else object()
+    )
+
+
+def _unwrapped(function: Any) -> Any:
+    return function.func if isinstance(function, Partial) else function
+
+
+def _function(value: Any, span: Span | None, message: str, hint: str) -> Any:
+    if not isinstance(_unwrapped(value), TextFunction):
+        raise mistake(span, message, hint)
+    return value

@@ -1,0 +1,130 @@
+"""A notebook as one Python file: its code cells from top to bottom, less what IPython would not run as Python.
+
+As in Jupyter, a cell that is not valid Python does nothing and the others go on. The order in which the
+cells were last run is not used, since it does not tell what has been edited since.
+"""
+
+from __future__ import annotations
+
+import ast
+import io
+import json
+import re
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from optimumai.kernels.diagnostics.findings import KernelError, Span
+from optimumai.kernels.frontends.python.errors import mistake
+from optimumai.kernels.frontends.python.source import parse
+
+MAX_NOTEBOOK_BYTES = 50 << 20  # with its pictures
+_MAX_TRIES = 8  # for a cell
+_PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun")
+_CELL_MARK = re.compile(r"^(?=# ?%%(?:\s|$))", re.MULTILINE)  # as editors divide a .py file
+_MAGICS = [
+    (re.compile(pattern), python)
+    for pattern, python in (
+        (r"(\s*(?:[\w, ]+=\s*)?)%(?:time|timeit|prun)\s+(?:-\w\s*\d*\s+)*(.+)", r"\1\2"),
+        (r"(\s*)%run\s+(?:-i\s+)?(\w+)(?:\.py|\.ipynb)?\s*", r"\1from \2 import *"),
+        (r"(\s*[\w, ]+=\s*)[%!].*", r"\1get_ipython()"),
+        (r"(\s*)(?:[%!?].*|[\w.]+\?\??\s*|(?:pip|conda|cd|ls) .*)", r"\1pass"),
+    )
+]
+
+
+@dataclass
+class Joined:
+    """The code of some cells. Each keeps its number of lines."""
+
+    lines: list[str] = field(default_factory=list)
+    places: list[tuple[int, int]] = field(default_factory=list)  # each line's code cell, and its line there
+    skipped: list[tuple[str, KernelError]] = field(default_factory=list)  # each broken cell, and why
+    written: dict[str, str] = field(default_factory=dict)  # by `%%writefile`
+
+    @property
+    def source(self) -> str:
+        return "".join(f"{line}\n" for line in self.lines)
+
+
+def read_cells(path: Path) -> list[str]:
+    if path.stat().st_size > MAX_NOTEBOOK_BYTES:
+        hint = "Clear its outputs, and save it again."
+        raise mistake(None, f"{path.name} is larger than {MAX_NOTEBOOK_BYTES >> 20} MB", hint)
+    try:
+        # No number is needed, and a plot's would take many times the file's size.
+        cells = json.loads(path.read_bytes(), parse_float=bool, parse_int=bool)["cells"]
+        return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    except (ValueError, RecursionError) as error:
+        why = f"it is not JSON: {error}"
+    except (LookupError, TypeError):
+        why = "it has no list of cells, each with a type and a source"
+    raise mistake(None, f"{path.name} is not a notebook ({why})", "Save it again from Jupyter.")
+
+
+def split_script(source: str) -> list[str]:
+    """A .py file may have been a notebook too, and keep its cells and magics."""
+    return [cell for cell in _CELL_MARK.split(source) if cell]
+
+
+def join_cells(cells: Sequence[str], filename: str, is_notebook: bool = True) -> Joined:
+    joined = Joined()
+    for number, cell in enumerate(cells, 1):
+        text = textwrap.dedent(cell) if is_notebook and cell.lstrip("\r\n")[:1] in (" ", "\t") else cell
+        lines = [line.rstrip("\n") for line in io.StringIO(text.removeprefix("\ufeff"), newline=None)]
+        try:
+            code = _python(lines, joined.written)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            line = min(getattr(error, "lineno", None) or 1, len(lines))
+            why = getattr(error, "msg", None) or (
+                "it is not text" if isinstance(error, ValueError) else "too nested"
+            )
+            what = f"code cell {number} was skipped, since it is" if is_notebook else "this is"
+            span = Span(filename, line if is_notebook else len(joined.lines) + line, 0, lines[line - 1][:200])
+            joined.skipped.append((cell, mistake(span, f"{what} not valid Python: {why}")))
+            code = [""] * len(lines)
+        joined.lines += code
+        joined.places += [(number, line) for line in range(1, len(lines) + 1)]
+    return joined
+
+
+def _python(lines: list[str], written: dict[str, str]) -> list[str]:
+    first = next((at for at, line in enumerate(lines) if line.strip() and line[0] != "#"), None)
+    if first is not None and lines[first].startswith("%%"):
+        magic, *options = lines[first][2:].split() or [""]
+        if magic in ("writefile", "file") and options and options[-1].endswith(".py"):
+            earlier = written.get(options[-1], "") if {"-a", "--append"} & set(options) else ""
+            written[options[-1]] = earlier + "".join(f"{line}\n" for line in lines[first + 1 :])
+        if magic not in _PYTHON_CELL_MAGICS:
+            return [""] * len(lines)
+        lines = [*lines[:first], "", *lines[first + 1 :]]
+    lines = list(lines)
+    # Only a line that Python rejects can be a magic: `% n` may continue an expression, or stand in a string.
+    for _ in range(_MAX_TRIES):
+        try:
+            _parsed(lines)
+            return lines
+        except SyntaxError as error:
+            if not _replace_magic(lines, (error.lineno or 1) - 1):
+                raise
+    for at, line in enumerate(lines):  # a cell with so many is a shell script, so take the rest at once
+        if re.search(r"(^|=)\s*(![^=]|%[a-z])", line[:200]):
+            _replace_magic(lines, at)
+    _parsed(lines)
+    return lines
+
+
+def _parsed(lines: list[str]) -> ast.Module:
+    return parse("\n".join(lines) + "\n")
+
+
+def _replace_magic(lines: list[str], at: int) -> bool:
+    for pattern, python in _MAGICS if at < len(lines) and len(lines[at]) < 2000 else ():
+        if match := pattern.fullmatch(lines[at]):
+            lines[at], continued = match.expand(python), match[0].endswith("\\")
+            while continued and not lines[at].endswith("\\") and at + 1 < len(lines):
+                at += 1
+                lines[at], continued = "", lines[at].endswith("\\")
+            return True
+    return False

@@ -1,0 +1,184 @@
+"""Facts about a kernel's IR that hold for every launch: which arrays it writes, and what steers its loops."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from optimumai.kernels import ir
+
+WRITES = (ir.Store, ir.VectorStore, ir.Atomic)
+
+
+def base_of(array: ir.ArrayExpr) -> ir.ArrayVar:
+    while not isinstance(array, ir.ArrayVar):
+        array = array.array
+    return array
+
+
+def blocks_of(statement: ir.Stmt) -> tuple[ir.Block, ...]:
+    if isinstance(statement, ir.If):
+        return statement.then, statement.otherwise
+    return (statement.body,) if isinstance(statement, ir.While | ir.For | ir.Call) else ()
+
+
+def statements_in(block: ir.Block) -> Iterator[ir.Stmt]:
+    for statement in block:
+        yield statement
+        for inner in blocks_of(statement):
+            yield from statements_in(inner)
+
+
+def targets_of(statement: ir.Stmt) -> tuple[ir.Var | ir.ArrayVar, ...]:
+    if isinstance(statement, ir.VectorLoad):
+        return statement.targets
+    if isinstance(statement, ir.Forget):
+        return () if statement.contents else (statement.variable,)
+    target = getattr(statement, "target", None)
+    return () if target is None else (target,)
+
+
+def operands_of(statement: ir.Stmt) -> list[ir.Node]:
+    """What the statement itself evaluates: not its targets, nor the blocks inside it."""
+    match statement:
+        case ir.Assign() | ir.Bind():
+            return [statement.value]
+        case ir.If() | ir.While():
+            return [statement.condition]
+        case ir.For():
+            return [statement.start, statement.stop, statement.step]
+        case ir.Call():
+            return []
+    operands = list(ir.children(statement))
+    for target in targets_of(statement):
+        operands.remove(target)
+    return operands
+
+
+def names_in(*nodes: ir.Node) -> set[str]:
+    return {node.name for node in ir.walk(*nodes) if isinstance(node, ir.Var | ir.ArrayVar)}
+
+
+class Facts:
+    """A root is a parameter or an allocation, by its variable's name."""
+
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self.statements = list(statements_in(kernel.body))
+        declared: list[ir.Param | ir.Allocation] = [*kernel.params, *kernel.allocations]
+        self._roots: dict[str, set[str]] = defaultdict(set)
+        self._roots.update({item.variable.name: {item.variable.name} for item in declared})
+        self._follow_bindings([s for s in self.statements if isinstance(s, ir.Bind)])
+        writes = [s.element.array for s in self.statements if isinstance(s, WRITES)]
+        self.written = {root for array in writes for root in self.roots(array)}
+        self.seen_as: dict[str, set[np.dtype]] = defaultdict(set)
+        self.accessed: list[str] = []  # a root for each place that touches it
+        loops = [s for s in self.statements if isinstance(s, ir.For | ir.While)]
+        stores = [s for loop in loops for s in statements_in(loop.body) if isinstance(s, ir.Store)]
+        self.stored_in_loops = {root for store in stores for root in self.roots(store.element.array)}
+        for node in ir.walk(*kernel.body):
+            if isinstance(node, ir.Element):
+                self.accessed += self.roots(node.array)
+            elif isinstance(node, ir.Restride):
+                for root in self.roots(node):
+                    self.seen_as[root].add(node.type.dtype)
+        self.syncs_grid = any(isinstance(s, ir.Barrier) and s.scope == "grid" for s in self.statements)
+        self.syncs_part_of_a_warp = any(
+            isinstance(s, ir.Warp) and s.kind == "sync" and not _names_every_lane(s.mask)
+            for s in self.statements
+        )
+
+    def roots(self, array: ir.ArrayExpr) -> set[str]:
+        return self._roots[base_of(array).name]
+
+    @cached_property
+    def _from_data(self) -> set[str]:
+        """The variables that may hold something that was loaded from memory."""
+        names: set[str] = set()
+        sources = [(targets_of(s), operands_of(s)) for s in self.statements if targets_of(s)]
+        while grown := {t.name for ts, nodes in sources if _mentions_data(nodes, names) for t in ts} - names:
+            names |= grown
+        return names
+
+    def depends_on_data(self, *nodes: ir.Node) -> bool:
+        return _mentions_data(nodes, self._from_data)
+
+    def _follow_bindings(self, bindings: list[ir.Bind]) -> None:
+        while grown := [b for b in bindings if not self.roots(b.value) <= self.roots(b.target)]:
+            for binding in grown:
+                self.roots(binding.target).update(self.roots(binding.value))
+
+
+def _mentions_data(nodes: Iterable[ir.Node], names: set[str]) -> bool:
+    return any(
+        isinstance(node, ir.Element) or (isinstance(node, ir.Var | ir.ArrayVar) and node.name in names)
+        for node in ir.walk(*nodes)
+    )
+
+
+def _names_every_lane(mask: ir.Expr | None) -> bool:
+    return mask is None or (isinstance(mask, ir.Const) and ~mask.value & 0xFFFFFFFF == 0)
+
+
+_FACTS: WeakKeyDictionary[ir.Kernel, Facts] = WeakKeyDictionary()
+
+
+def facts_of(kernel: ir.Kernel) -> Facts:
+    if kernel not in _FACTS:
+        _FACTS[kernel] = Facts(kernel)
+    return _FACTS[kernel]
+
+
+@dataclass(frozen=True)
+class Steering:
+    """All that decides whether a loop goes round again. If none of it changes, the loop never ends."""
+
+    variables: frozenset[str]  # only those that the loop assigns
+    roots: frozenset[str]
+    collective: bool  # it hangs on a shuffle or a vote, so on other threads' variables too
+
+
+def steering_of(loop: ir.While, facts: Facts, storage: Callable[[str], Hashable]) -> Steering:
+    """Slice backwards from the loop's exits. `storage` maps roots that alias one another to one key."""
+    variables: set[str] = set()
+    roots: set[str] = set()
+    collective = False
+
+    def depend_on(statement: ir.Stmt) -> None:
+        nonlocal collective
+        operands = operands_of(statement)
+        variables.update(names_in(*operands))
+        collective |= isinstance(statement, ir.Warp | ir.Barrier)
+        for node in ir.walk(*operands):
+            if isinstance(node, ir.Element):
+                roots.update(facts.roots(node.array))
+
+    def matters(statement: ir.Stmt) -> bool:
+        # Every inner block must be visited, so this is a list and not a lazy `any`.
+        inside = [matters(inner) for block in blocks_of(statement) for inner in block]
+        steers = (
+            any(inside)
+            or isinstance(statement, ir.Break | ir.Continue | ir.Return | ir.Assert)
+            or any(target.name in variables for target in targets_of(statement))
+            or (
+                isinstance(statement, WRITES)
+                and not set(map(storage, roots)).isdisjoint(
+                    map(storage, facts.roots(statement.element.array))
+                )
+            )
+        )
+        if steers:
+            depend_on(statement)
+        return steers
+
+    depend_on(loop)
+    known = -1
+    while known != len(variables) + len(roots):
+        known = len(variables) + len(roots)
+        matters(loop)
+    assigned = {target.name for statement in statements_in(loop.body) for target in targets_of(statement)}
+    return Steering(frozenset(variables & assigned), frozenset(roots), collective)

@@ -1,0 +1,1 @@
+"""The host's side: the device, `launch`, and an execution of many launches."""

@@ -1,0 +1,144 @@
+"""`launch`: from a learner's function to a finished run, on the simulator or a GPU."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, Unsupported
+from optimumai.kernels.frontends.python.frontend import compile_kernel
+from optimumai.kernels.geometry import Geometry, invalid_launch
+from optimumai.kernels.sim import IOReport, Observer, Settings, Simulation, simulate
+from optimumai.kernels.sim.budget import DEFAULT_MAX_BYTES, DEFAULT_MAX_STEPS
+from optimumai.kernels.sim.machine import EngineName
+from optimumai.kernels.sim.memory.host_arrays import as_host
+from optimumai.kernels.sim.simulation import Program
+
+
+@dataclass(frozen=True, repr=False)
+class Run(Simulation):
+    """A launch that the simulator finished. Its findings are warnings."""
+
+    def estimate(self, gpu: str = "h100", **options: Any) -> Any:
+        """How long this launch would take on a GPU, and why."""
+        from optimumai.kernels import timing
+
+        return timing.estimate(self, gpu, **options)
+
+    def to_html(self, *args: Any, **options: Any) -> str:
+        """The run as one page that needs no network."""
+        from optimumai.report import html
+
+        return html.run_page(self, *args, **options)
+
+    def _repr_html_(self) -> str:
+        from optimumai.report import html
+
+        return html.run_fragment(self)
+
+    def __repr__(self) -> str:
+        shape = f"{self.geometry.grid_size:,} x {self.geometry.block_size:,} threads"
+        head = f"{shape} on the {self.engine} engine ({self.why})"
+        return "\n\n".join([head, *map(str, self.findings), str(self.io_report)])
+
+
+@dataclass(frozen=True)
+class GpuRun:
+    """A launch on a real GPU. Nothing watched it, so it has neither findings nor counts."""
+
+    engine: str
+    geometry: Geometry
+    why: str = "it was asked for"
+    findings: Sequence[Finding] = ()
+    io_report: IOReport | None = None
+    output: str = ""
+    steps: int = 0
+    kernel: ir.Kernel | None = None
+
+
+def launch(
+    kernel: Any,
+    grid: int | Sequence[int],
+    block: int | Sequence[int],
+    args: Sequence[Any] = (),
+    backend: str = "sim",
+    *,
+    seed: int = 0,
+    checks: bool = True,
+    max_steps: int | None = None,
+    max_bytes: int | None = None,
+    engine: EngineName | None = None,
+    shared_bytes: int = 0,
+    strict: bool = False,
+    observers: Sequence[Observer] = (),
+    progress: Callable[[int, int], None] | None = None,
+    echo: bool = True,
+) -> Any:
+    """Run `kernel(ctx, *args)`, or a `@cuda.jit` kernel, once for each thread of `grid` blocks of `block` threads.
+
+    Arrays are updated in place, and the result is a `Run` (a `GpuRun` on another backend). A finding of severity
+    error raises `KernelError` and leaves the arrays as they were. `strict` refuses Python outside the kernel
+    language instead of running it slowly. With `echo=False`, what the kernel prints is only kept in `run.output`.
+    """
+    __tracebackhide__ = True  # for pytest
+    try:
+        geometry = _geometry(kernel, grid, block, args, shared_bytes)
+        if backend != "sim":
+            from optimumai.kernels import backends
+
+            return GpuRun(
+                backends.run(backend, kernel, geometry, as_host(tuple(args), keep_gpu=True)), geometry
+            )
+        max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
+        max_bytes = DEFAULT_MAX_BYTES if max_bytes is None else max_bytes
+        settings = Settings(seed, checks, max_steps, max_bytes, engine, progress)
+        program = _program(kernel, as_host(tuple(args)), geometry, strict, engine)
+        run = Run(**vars(simulate(program, geometry, settings, observers)))
+        if echo:
+            sys.stdout.write(run.output)
+        if run.failed:
+            raise KernelError(run.findings, run.output, run)
+    except KernelError as error:
+        # The findings name the learner's line; a traceback through the simulator would only bury it.
+        error.locate(*_caller())
+        raise error.with_traceback(None) from None
+    return run
+
+
+def _geometry(kernel: Any, grid: Any, block: Any, args: Any, shared_bytes: int) -> Geometry:
+    if not isinstance(args, tuple | list):
+        message = f"the kernel's arguments must be a tuple, not {type(args).__name__}"
+        raise KernelError([Finding("type_error", "error", message, "A single argument needs a comma: (a,).")])
+    geometry = Geometry.of(grid, block, shared_bytes)
+    if geometry.grid_size == 0 and getattr(kernel, "dialect", "ctx") == "cuda":
+        raise invalid_launch("the grid has no blocks", "Skip the launch when there is no data.")
+    return geometry
+
+
+def _program(
+    kernel: Any, args: tuple[Any, ...], geometry: Geometry, strict: bool, engine: str | None
+) -> Program:
+    try:
+        compiled = compile_kernel(kernel, args, geometry)
+    except Unsupported as unsupported:
+        runnable = hasattr(getattr(kernel, "py_func", kernel), "__code__")
+        if engine == "lockstep" or not runnable or (strict and not unsupported.excused):
+            raise
+        from optimumai.kernels.sim import threads
+
+        program = threads.python_program(kernel, args, unsupported.findings[0].message, strict)
+        return replace(
+            program, warnings=[replace(finding, severity="warning") for finding in unsupported.findings]
+        )
+    return Program.of(compiled.kernel, compiled.arguments, compiled.warnings)
+
+
+def _caller() -> tuple[str, int]:
+    """The nearest frame outside this package: the learner's call."""
+    frame: Any = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "optimumai":
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno

@@ -1,0 +1,166 @@
+"""Simulated memory.
+
+A `Memory` is one allocation, laid out as (cells, columns). Global memory has one column; shared memory has one
+for each block of a chunk, and local memory one for each thread. A cell is as wide as an element, unless the
+same bytes are seen as several types: then it is narrower, and an element covers a few cells. A *slot* is
+`cell * columns + column`. Caches are not modelled.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from optimumai.kernels.ir import Space
+
+WIDEST_CELL = 8
+
+
+def cell_bytes(dtype: np.dtype) -> int:
+    """The widest cell that no value of this type, or field of this record, starts or ends inside."""
+    fields: Any = dtype.base.fields or {}
+    parts = [math.gcd(field[1], cell_bytes(field[0])) for field in fields.values()]
+    return math.gcd(WIDEST_CELL, dtype.base.itemsize, *parts)
+
+
+class Memory:
+    def __init__(self, space: Space, raw: np.ndarray, cell_size: int, columns: int = 1) -> None:
+        self.space = space
+        self.raw = raw  # flat uint8
+        self.cell_size = cell_size
+        self.columns = columns
+        self.cells = raw.size // (cell_size * columns)
+        self.bits = np.dtype(f"u{cell_size}")
+        self.address = 0  # of cell 0, in bytes from a 256-byte boundary
+        self.mutable = True  # False when the kernel cannot write it: then it needs no race check
+        self.unwritten: np.ndarray | None = None  # a flag per slot, while any slot has never been written
+        self.origins: np.ndarray | None = (
+            None  # per slot, once a garbage value is stored here (see garbage.py)
+        )
+        self.life = 0  # how often cells have become unwritten again
+
+    @classmethod
+    def blank(cls, space: Space, size: int, cell_size: int, columns: int, tracked: bool) -> Memory:
+        memory = cls(space, np.zeros(size // cell_size * cell_size * columns, np.uint8), cell_size, columns)
+        if tracked:
+            memory.unwritten = np.ones(memory.cells * columns, np.bool_)
+        return memory
+
+    def forget(self, columns: Any) -> None:
+        """Every cell of these columns is unwritten again."""
+        if self.unwritten is None:
+            self.unwritten = np.zeros(self.cells * self.columns, np.bool_)
+        self.unwritten.reshape(self.cells, self.columns)[:, columns] = True
+        self.life += 1
+
+    def gather(self, dtype: np.dtype, shift: int, slots: np.ndarray) -> np.ndarray:
+        """The elements `shift` cells on from `slots`. Slots out of range belong to idle lanes, and give anything."""
+        if dtype.itemsize == self.cell_size:
+            return self.raw.view(dtype)[shift * self.columns :].take(slots, mode="clip")
+        pieces = [self.gather(self.bits, shift + k, slots) for k in range(dtype.itemsize // self.cell_size)]
+        return np.stack(pieces, axis=-1).view(dtype)[..., 0]
+
+    def scatter(self, shift: int, slots: np.ndarray, values: np.ndarray) -> None:
+        if values.itemsize == self.cell_size:
+            self.raw.view(values.dtype)[shift * self.columns :][slots] = values
+            return
+        pieces = np.ascontiguousarray(values).view(self.bits).reshape(values.size, -1)
+        for k in range(pieces.shape[1]):
+            self.scatter(shift + k, slots, pieces[:, k])
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """An array as the learner knows it: a name for part of a memory. `offset` and `strides` are in cells."""
+
+    label: str
+    memory: Memory
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+    writable: bool = True
+
+    @classmethod
+    def contiguous(cls, label: str, memory: Memory, dtype: np.dtype, shape: tuple[int, ...]) -> Array:
+        step = dtype.itemsize // memory.cell_size
+        strides = tuple(step * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        return cls(label, memory, dtype, shape, strides)
+
+    def index_of(self, cell: Any) -> tuple[Any, ...]:
+        """The index of the element that holds this cell (an int, or an array of them)."""
+        axes = list(enumerate(zip(self.shape, self.strides, strict=True)))
+        rest = cell - self.offset - sum(min(0, (size - 1) * stride) for _, (size, stride) in axes)
+        index = [rest * 0] * len(axes)
+        for axis, (size, stride) in sorted(axes, key=lambda item: -abs(item[1][1])):
+            if size > 1 and stride:
+                steps, rest = divmod(rest, abs(stride))
+                index[axis] = steps if stride > 0 else size - 1 - steps
+        return tuple(index)
+
+
+class FreshMemory(np.ndarray):
+    """The owner of memory that was allocated and never filled. It remembers, across launches, what is written."""
+
+    flags_cell_size: int
+    unwritten_cells: np.ndarray
+
+    def narrow_flags(self, cell_size: int) -> None:
+        if cell_size < self.flags_cell_size:
+            self.unwritten_cells = self.unwritten_cells.repeat(self.flags_cell_size // cell_size)
+            self.flags_cell_size = cell_size
+
+
+def fresh_array(shape: int | tuple[int, ...], dtype: DTypeLike, order: Literal["C", "F"] = "C") -> np.ndarray:
+    """Like `np.empty`, but using a cell that no kernel has written is an `uninitialized` finding."""
+    owner = FreshMemory(shape, dtype, order=order)
+    array = owner.view(np.ndarray)
+    array[...] = np.zeros((), owner.dtype)
+    owner.flags_cell_size = cell_bytes(owner.dtype)
+    owner.unwritten_cells = np.ones(owner.nbytes // owner.flags_cell_size, np.bool_)
+    return array
+
+
+def owner_of(array: np.ndarray) -> np.ndarray:
+    owner: Any = array
+    # `as_strided` puts an object that is no array into the chain of bases.
+    while (owner := getattr(owner, "base", None)) is not None:
+        if isinstance(owner, np.ndarray):
+            array = owner
+    return array
+
+
+def address_of(array: np.ndarray) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def _flags_of(view: np.ndarray) -> np.ndarray | None:
+    """The view's flags, with one more axis for the cells of an element."""
+    owner = owner_of(view)
+    if not hasattr(owner, "unwritten_cells") or view.size == 0:
+        return None
+    assert isinstance(owner, FreshMemory)
+    start = address_of(view) - address_of(owner)
+    owner.narrow_flags(math.gcd(owner.flags_cell_size, start, view.itemsize, *view.strides))
+    size = owner.flags_cell_size
+    strides = (*(stride // size for stride in view.strides), 1)
+    return np.ndarray(
+        (*view.shape, view.itemsize // size), np.bool_, owner.unwritten_cells, start // size, strides
+    )
+
+
+def unwritten(view: np.ndarray) -> np.ndarray:
+    """Which elements of (a view of) a fresh array nothing has written. For any other array, none."""
+    flags = _flags_of(view)
+    return np.zeros(view.shape, np.bool_) if flags is None else np.asarray(flags.any(axis=-1))
+
+
+def mark_written(view: np.ndarray, written: Any = True) -> None:
+    """Record a write from the host. `written` may be an array, to carry the state along with a copy."""
+    flags = _flags_of(view)
+    if flags is not None:
+        flags[...] = np.logical_not(written)[..., None]

@@ -1,0 +1,172 @@
+"""The caller's arrays as global memory: aliasing, real strides, and the snapshot that undoes a launch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from optimumai.kernels.ir import Space
+from optimumai.kernels.sim.memory.allocations import (
+    Array,
+    FreshMemory,
+    Memory,
+    address_of,
+    cell_bytes,
+    owner_of,
+)
+
+ALIGNMENT = 256  # of every allocation on a GPU
+KEPT_INPUT_BYTES = 8 << 20  # an input up to this size is copied, so a replay survives later changes to it
+CHECKSUM_WIDTH = 4093  # a prime, so that no array's rows line up with it
+
+
+@dataclass(frozen=True, eq=False)
+class HostArray:
+    name: str
+    label: str
+    data: np.ndarray
+    written: bool  # whether the kernel may write it
+    space: Space = "global"
+    seen_as: frozenset[np.dtype] = frozenset()
+
+
+class GlobalMemory:
+    """Arrays that overlap share one `Memory`, so a race through two names is still seen."""
+
+    def __init__(self, hosts: Sequence[HostArray]) -> None:
+        self.hosts = hosts
+        self.arrays: dict[str, Array] = {}
+        for group, low, high in _overlapping(hosts):
+            memory = _map_memory(group, low, high)
+            for host in group:
+                data, size = host.data, memory.cell_size
+                self.arrays[host.name] = Array(
+                    host.label,
+                    memory,
+                    data.dtype,
+                    data.shape,
+                    tuple(stride // size for stride in data.strides),
+                    (address_of(data) - low) // size,
+                    data.flags.writeable and host.space == "global",
+                )
+
+    def bytes_to_track(self) -> int:
+        """Roughly what the snapshot and the race shadows will take."""
+        return sum(host.data.size * (2 * host.data.itemsize + 16) for host in self.hosts if host.written)
+
+
+class Snapshot:
+    """The arrays as they were before the launch."""
+
+    def __init__(self, memory: GlobalMemory) -> None:
+        self._memory = memory
+        self._checksums = {host: _checksum(self._raw(host)) for host in memory.hosts if self._is_lent(host)}
+        self._saved = {
+            host: host.data if host in self._checksums else host.data.copy("K") for host in memory.hosts
+        }
+        memories = {array.memory for array in memory.arrays.values()}
+        self._flags = {each: each.unwritten.copy() for each in memories if each.unwritten is not None}
+
+    def _raw(self, host: HostArray) -> np.ndarray:
+        return self._memory.arrays[host.name].memory.raw
+
+    def _is_lent(self, host: HostArray) -> bool:
+        """A large input is not copied, unless it has gaps, where other data may change."""
+        size, memory = host.data.nbytes, self._memory.arrays[host.name].memory
+        return not memory.mutable and size > KEPT_INPUT_BYTES and size >= memory.raw.size
+
+    def restore(self) -> None:
+        for host, saved in self._saved.items():
+            if host.written and host.data.flags.writeable:
+                host.data[...] = saved
+        for memory, flags in self._flags.items():
+            assert memory.unwritten is not None
+            memory.unwritten[...] = flags
+
+    def copies(self) -> dict[str, np.ndarray]:
+        """New arrays with the old contents, and the same strides, alignment and aliasing."""
+        for host, checksum in self._checksums.items():
+            if _checksum(self._raw(host)) != checksum:
+                raise ValueError(
+                    f"`{host.label}` has changed since the launch, and was too large to keep a copy of. "
+                    "Launch again, and draw or replay the run before changing its inputs."
+                )
+        buffers: dict[Memory, np.ndarray] = {}
+        copies = {}
+        for host, saved in self._saved.items():
+            array = self._memory.arrays[host.name]
+            memory = array.memory
+            if memory not in buffers:
+                buffers[memory] = self._blank_like(memory)
+            offset = memory.address + array.offset * memory.cell_size
+            copy = np.ndarray(array.shape, array.dtype, buffers[memory], offset, host.data.strides)
+            copy[...] = saved
+            copy.flags.writeable = host.data.flags.writeable
+            copies[host.name] = copy
+        return copies
+
+    def _blank_like(self, memory: Memory) -> np.ndarray:
+        size = memory.address + memory.raw.size
+        if memory not in self._flags:
+            return np.zeros(size, np.uint8)
+        owner = FreshMemory(size, np.uint8)
+        owner.flags_cell_size = memory.cell_size
+        owner.unwritten_cells = np.pad(self._flags[memory], (memory.address // memory.cell_size, 0))
+        return owner
+
+
+def _checksum(raw: np.ndarray) -> bytes:
+    """Sums along both axes of a table of words. They notice moved values too, at many times a CRC's speed."""
+    whole = raw.size - raw.size % (8 * CHECKSUM_WIDTH)
+    table = raw[:whole].view(np.uint64).reshape(-1, CHECKSUM_WIDTH)
+    # In a plain sum, an even number of flipped sign bits would cancel.
+    rows = table.view(np.uint32).sum(axis=1, dtype=np.uint64)
+    return b"".join(part.tobytes() for part in (table.sum(axis=0), rows, raw[whole:]))
+
+
+def _overlapping(hosts: Sequence[HostArray]) -> Iterator[tuple[list[HostArray], int, int]]:
+    group: list[HostArray] = []
+    low = high = 0
+    for host in hosts:
+        if host.data.size == 0:
+            yield [host], address_of(host.data), address_of(host.data)
+    spans = [(*byte_bounds(host.data), host) for host in hosts if host.data.size]
+    for start, end, host in sorted(spans, key=lambda span: span[0]):
+        if group and start >= high:
+            yield group, low, high
+            group = []
+        low, high = (low, max(high, end)) if group else (start, end)
+        group.append(host)
+    if group:
+        yield group, low, high
+
+
+def _map_memory(group: list[HostArray], low: int, high: int) -> Memory:
+    """One flat window on the bytes that these arrays span. Nothing is copied."""
+    cell_size = 0
+    for host in group:
+        types = map(cell_bytes, (host.data.dtype, *host.seen_as))
+        cell_size = math.gcd(cell_size, address_of(host.data) - low, *host.data.strides, *types)
+    owner = owner_of(group[0].data)
+    start = low - byte_bounds(owner)[0]
+    flags = None
+    if isinstance(owner, FreshMemory) and hasattr(owner, "unwritten_cells"):
+        cell_size = math.gcd(cell_size, owner.flags_cell_size, start)
+        owner.narrow_flags(cell_size)
+        flags = owner.unwritten_cells[start // cell_size : (start + high - low) // cell_size]
+    if high > low:
+        interface = {"data": (low, False), "shape": (high - low,), "typestr": "|u1", "version": 3}
+        raw = np.asarray(SimpleNamespace(__array_interface__=interface, keep_alive=group))
+    else:
+        raw = np.zeros(0, np.uint8)
+    space: Space = "constant" if all(host.space == "constant" for host in group) else "global"
+    memory = Memory(space, raw, cell_size)
+    memory.address = start % ALIGNMENT
+    memory.mutable = any(host.written for host in group)
+    memory.unwritten = flags if flags is not None and flags.any() else None
+    return memory

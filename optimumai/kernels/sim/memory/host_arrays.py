@@ -1,0 +1,59 @@
+"""Arguments as the simulator wants them: every array a NumPy view of the caller's own memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
+
+MAX_NESTING = 32
+DLPACK_CPU = 1
+
+
+def as_host(value: Any, keep_gpu: bool = False, depth: int = 0) -> Any:
+    """`value` with each tensor or simulated device array in it replaced. Nothing is copied."""
+    if type(value) in (np.ndarray, int, float):
+        return value
+    if depth > MAX_NESTING:
+        raise _refuse(f"the arguments are nested more than {MAX_NESTING} deep", "Pass a flatter structure.")
+    if isinstance(value, dict):
+        return {key: as_host(item, keep_gpu, depth + 1) for key, item in value.items()}
+    if isinstance(value, tuple):
+        items = [as_host(item, keep_gpu, depth + 1) for item in value]
+        return value._make(items) if hasattr(value, "_make") else tuple(items)
+    if isinstance(value, np.ndarray):
+        if hasattr(value, "mask"):
+            raise _refuse(
+                "a masked array cannot be a kernel's argument", "Pass its .data and .mask separately."
+            )
+        return value.view(np.ndarray)
+    if hasattr(type(value), "__simulated_array__"):
+        return value.__simulated_array__()
+    if hasattr(type(value), "__dlpack_device__"):
+        if value.__dlpack_device__()[0] == DLPACK_CPU:
+            return _from_dlpack(value)
+        if not keep_gpu:
+            raise _refuse(
+                "an argument is on a real GPU", 'Copy it to the host, or launch with backend="gpu".'
+            )
+    return value
+
+
+def _from_dlpack(tensor: Any) -> np.ndarray:
+    if hasattr(tensor, "detach"):
+        tensor = tensor.detach()
+        name = str(tensor.dtype).removeprefix("torch.")
+        if name.startswith(("bfloat", "float8")):
+            # NumPy's DLPack import lacks these types, so they cross as integers of the same width.
+            import ml_dtypes
+            import torch
+
+            bits = tensor.view(torch.int16 if name == "bfloat16" else torch.int8)
+            return np.from_dlpack(bits).view(getattr(ml_dtypes, name))
+    return np.from_dlpack(tensor)
+
+
+def _refuse(message: str, hint: str) -> KernelError:
+    return KernelError([Finding("type_error", "error", message, hint)])

@@ -1,0 +1,133 @@
+"""The machine code that the model believes in: instructions, what they cost, and the blocks and loops they form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Span
+
+
+class Cost(NamedTuple):
+    """For one warp: instructions issued, cycles until the result, and how many use each of the narrower pipes."""
+
+    slots: float
+    latency: float
+    float32: float = 0
+    float64: float = 0
+    logic: float = 0  # bit operations, comparisons, selects, minima: 64 lanes an SM
+    multiply: float = 0  # integer products: 64 lanes
+    special: float = 0  # reciprocals, exponentials, conversions: 16 lanes
+    branches: bool = False  # it has a slow path, so nothing is scheduled across it
+
+    def times(self, count: float) -> Cost:
+        return Cost._make([*(count * part for part in self[:-1]), self.branches])
+
+
+FREE = Cost(0, 0)
+PLAIN = Cost(1, 4)
+FLOAT = Cost(1, 4, float32=1)
+THREE_REGISTERS = Cost(1.15, 4, float32=1)  # a multiply-add whose operands now and then share a register bank
+DOUBLE = Cost(1, 8, float64=1)
+LOGIC = Cost(1, 5, logic=1)
+COMPARE = Cost(1, 10, logic=1)
+MULTIPLY = Cost(1, 4, multiply=1)
+CONVERT = Cost(1, 18, special=1)
+BRANCH = Cost(2, 0)  # with its share of the instructions that bring a split warp together again
+DIVIDE_BY_CONSTANT = Cost(5, 18, logic=2, multiply=2)
+DIVIDE = Cost(20, 90, logic=8, multiply=8, special=3)  # twice this where a sign is unknown
+
+# Math functions are short programs. (Issue slots, latency) in float32 and in float64, measured on an H100.
+_FUNCTIONS = {
+    "div": ((16, 58), (26, 124)),
+    "sqrt": ((11, 57), (27, 92)),
+    "exp": ((9, 43), (41, 151)),
+    "log": ((30, 89), (100, 290)),
+    "tanh": ((18, 66), (76, 287)),
+    "sin": ((27, 107), (58, 233)),
+    "erf": ((28, 72), (115, 389)),
+    "atan": ((21, 78), (74, 276)),
+    "pow": ((88, 278), (265, 811)),
+}
+# Those that were not measured cost as much as a relative. Any other special function costs as much as `log`.
+_RELATIVES = {
+    "exp2": "exp", "rsqrt": "exp", "cos": "sin", "tan": "sin", "hypot": "div", "erfc": "erf", "sinh": "tanh",
+    "cosh": "tanh", "asin": "atan", "acos": "atan", "atan2": "atan", "gamma": "pow", "lgamma": "pow",
+}  # fmt: skip
+
+
+def function_cost(name: str, unit: str, double: bool) -> Cost:
+    name = _RELATIVES.get(name, name)
+    if name not in _FUNCTIONS:
+        name = "div" if unit == "divide" else "log"
+    slots, latency = _FUNCTIONS[name][double]
+    branches = name in ("div", "sqrt", "sin", "pow")
+    if double:
+        return Cost(slots, latency, float64=slots / 3, special=1, branches=branches)
+    return Cost(slots, latency, float32=slots / 2, special=1, branches=branches)
+
+
+Kind = Literal["compute", "load", "store", "atomic", "shuffle", "barrier", "fence", "branch"]
+
+
+@dataclass(eq=False)
+class Instruction:
+    """Also the value that it computes. One that costs nothing only passes its operands on."""
+
+    name: str
+    cost: Cost
+    operands: list[Instruction]
+    span: Span
+    number: int  # in order of creation
+    kind: Kind = "compute"
+    depth: int = 0  # of the innermost loop in which its value changes
+    varies: bool = False  # between the lanes of a warp
+    loaded: bool = False  # it comes from memory, so the compiler cannot know its sign
+    wide: bool = False  # a 64-bit integer that cannot be narrowed
+    access: Reference | None = None
+
+
+@dataclass
+class Reference:
+    """What a memory instruction stands for."""
+
+    node: ir.Node
+    statement: ir.Node  # the warps that run this statement issue it, even if all their lanes are off
+    space: ir.Space
+    size: int  # bytes for each lane; more than the source says when neighbours were merged
+    ordered: bool  # the memory may change, so it cannot pass a store or a barrier
+    region: str = ""  # accesses to two regions never touch the same cell
+    base: Any = None  # nor do two with the same base, since their constant offsets differ
+    offset: int = 0
+    always: bool = True  # it has no predicate
+    combined: bool = False  # an atomic whose lanes are added up first
+
+
+@dataclass(eq=False)
+class Block:
+    """Straight-line code. It runs when `trigger` does: each time, or every nth time if that was unrolled."""
+
+    trigger: ir.Node | None  # None for the kernel's entry
+    copy: int
+    instructions: list[Instruction] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Loop:
+    node: ir.For | ir.While
+    unrolled: int
+    body: list[Block | Loop] = field(default_factory=list)
+
+
+@dataclass
+class Code:
+    body: list[Block | Loop]
+    copies: dict[ir.Node, int]  # how often each statement appears
+    registers: int
+
+
+def blocks_in(body: Sequence[Block | Loop]) -> Iterator[Block]:
+    for item in body:
+        yield from blocks_in(item.body) if isinstance(item, Loop) else [item]

@@ -1,0 +1,1 @@
+"""A model of the GPU: from instructions and memory requests to time."""

@@ -1,0 +1,228 @@
+"""The default estimate: how busy each resource is, against how long a warp waits.
+
+A block keeps each resource busy for some time, and alone on an SM it would take some time to get through its
+instructions. Resident blocks hide one another's waits, so a wave of them takes a little more than the longer of
+the two: its blocks' load on the busiest resource, or one block's time alone.
+"""
+
+from __future__ import annotations
+
+import linecache
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.timing import wording
+from optimumai.kernels.timing.gpus import Gpu
+from optimumai.kernels.timing.machine.occupancy import most_blocks, occupancy_of
+from optimumai.kernels.timing.machine.prices import GPU_PIPES, RESOURCES
+from optimumai.kernels.timing.machine.schedule import Walk
+from optimumai.kernels.timing.machine.study import Study
+from optimumai.kernels.timing.records import BOUNDS, Bound, Estimate, LineShare, Occupancy, Roofline
+
+LEAST_LINE_SHARE = 0.1
+MOST_LINES = 3
+NEARLY_FULL = 0.7
+
+
+def overlapped(times: Iterable[float], exponent: float) -> float:
+    """Things that go on at once take a little longer than the longest, the more so the closer they are."""
+    times = list(times)
+    longest = max(times, default=0)
+    return longest and longest * sum((time / longest) ** exponent for time in times) ** (1 / exponent)
+
+
+class Analysis:
+    def __init__(self, study: Study, gpu: Gpu, registers: int | None = None) -> None:
+        self.study, self.gpu, geometry = study, gpu, study.geometry
+        self.occupancy = occupancy_of(gpu, geometry, registers or study.code.registers, study.shared_bytes)
+        self.prices = study.prices(gpu, self.occupancy)
+        self.walk = Walk(study.code.body, self.prices, study.sample, study.runs, gpu)
+        self.turns = math.ceil(geometry.grid_size / gpu.sms)  # blocks that the busiest SM runs
+        self._add_up_loads()
+        self.dispatch = geometry.grid_size * gpu.dispatch_ns * 1e-9 * gpu.hertz
+        self.alone = sum(self.walk.cycles.values())
+        self.start = gpu.block_start + gpu.warp_start * geometry.warps_per_block
+        self.cycles = self._cycles()
+        self.seconds = gpu.launch_us * 1e-6 + self.cycles / gpu.hertz
+
+    def _add_up_loads(self) -> None:
+        """`busy` is in cycles over the whole launch: of the busiest SM's pipes, and of the GPU's shared parts."""
+        gpu, blocks = self.gpu, self.study.geometry.grid_size
+        self.by_line: dict[str, dict[Span, float]] = {name: defaultdict(float) for name in RESOURCES}
+        self.l2_bytes = read = written = 0.0
+        for block in self.study.blocks:
+            runs = self.study.runs(block)[0]
+            for each in block.instructions:
+                price = self.prices[each]
+                for name, load in price.loads.items():
+                    self.by_line[name][each.span] += (
+                        load * runs * (blocks if name in GPU_PIPES else self.turns)
+                    )
+                self.l2_bytes += price.l2_bytes * runs * blocks
+                read += price.read_bytes * runs * blocks
+                written += price.written_bytes * runs * blocks
+        self.busy = {name: sum(lines.values()) for name, lines in self.by_line.items()}
+        self.dram_bytes = read + written
+        # L2 is full of earlier results. They go out to make room, and as much of this kernel's can stay behind.
+        self.pushed_out = max(0, min(self.dram_bytes, gpu.dirty_share * gpu.l2_mb * 2**20) - written)
+        self.busy["dram"] *= 1 + self.pushed_out / max(1, self.dram_bytes)
+
+    def _cycles(self) -> float:
+        gpu, busy, resident = self.gpu, dict(self.busy), self._resident()
+        # Each group is one queue, which its members pass through in turn or side by side.
+        arithmetic = max(busy.pop(name) for name, bound in RESOURCES.items() if bound == "arithmetic")
+        l1 = busy.pop("l1") + busy.pop("shared atomics")
+        reads = max(busy.pop("port in"), busy.pop("l2 reads"))
+        writes = max(
+            busy.pop("port out"), busy.pop("l2 writes") + busy.pop("atomics"), busy.pop("hot atomics")
+        )
+        dram = busy["dram"] / self.turns
+        pipes = overlapped([arithmetic, l1, reads, writes, busy["barrier"]], gpu.pipe_overlap) / self.turns
+        own = max(arithmetic, l1, busy["barrier"]) / self.turns
+        own = min(self.alone, own if self.walk.in_step else own / self.study.geometry.warps_per_block)
+
+        def wave(blocks: int) -> float:
+            # DRAM answers more slowly long before it is full.
+            queued = self.alone + self.start - own + gpu.dram_queueing * blocks * dram
+            waits = overlapped([queued, max(0, blocks * dram - own)], gpu.memory_overlap)
+            return own + overlapped([waits, blocks * pipes - own], gpu.latency_overlap)
+
+        full, rest = divmod(self.turns, resident)
+        total = full * wave(resident) + (wave(rest) if rest else 0)
+        return max(total, self.dispatch + self.alone, self._imbalance() * self.alone) - min(
+            self.start, total / 2
+        )
+
+    def _resident(self) -> int:
+        """A warp that finishes early gives up its place, so more blocks fit than the occupancy says."""
+        occupancy, work = self.occupancy, self.study.work
+        if self.walk.in_step or occupancy.limiter not in ("threads", "registers") or not work.any():
+            return occupancy.blocks
+        alive = work.mean() / work.max(axis=1).mean()
+        return min(int((occupancy.blocks - 1) / alive) + 1, most_blocks(self.gpu, occupancy.shared_bytes))
+
+    def _imbalance(self) -> float:
+        """How much more the longest of the sampled blocks does than the average."""
+        longest = self.study.work.max(axis=1)
+        return float(longest.max() / longest.mean()) if longest.any() else 1
+
+    def limits(self) -> dict[Bound, float]:
+        cycles: dict[Bound, float] = dict.fromkeys(BOUNDS, 0.0)
+        for name, bound in RESOURCES.items():
+            cycles[bound] = max(cycles[bound], self.busy[name])
+        waves = math.ceil(self.turns / self._resident())
+        cycles["latency"] = max(cycles["latency"], self.alone * waves + self.start * (waves - 1))
+        cycles["launch"] = self.gpu.launch_us * 1e-6 * self.gpu.hertz + self.dispatch
+        return {bound: value / self.gpu.hertz for bound, value in cycles.items()}
+
+    def _waits(self) -> dict[tuple[Span, str], float]:
+        return {key: cycles for key, cycles in self.walk.cycles.items() if key[1] not in ("issuing", "pipe")}
+
+    def verdict(self) -> tuple[Bound, str, dict[Span, float]]:
+        """The bottleneck, the resource or kind of wait behind it, and its load by place."""
+        limits = self.limits()
+        # A warp's time alone includes its own use of the pipes, so latency is blamed only if none is nearly full.
+        bound = max(limits, key=lambda it: limits[it] * (NEARLY_FULL if it == "latency" else 1))
+        if bound == "launch":
+            many = self.dispatch / self.gpu.hertz > self.gpu.launch_us * 1e-6
+            return bound, "dispatch" if many else "launch", {}
+        resource = max((it for it in RESOURCES if RESOURCES[it] == bound), key=self.busy.__getitem__)
+        if bound != "latency" or self.busy[resource] >= limits[bound] * self.gpu.hertz * 0.99:
+            return bound, resource, self.by_line[resource]
+        places: dict[Span, float] = defaultdict(float)
+        states: dict[str, float] = defaultdict(float, start=self.start)
+        for (span, state), cycles in self._waits().items():
+            places[span] += cycles
+            states[f"{state} wait"] += cycles
+        return bound, max(states, key=states.__getitem__), places
+
+    def estimate(self) -> Estimate:
+        gpu, sample, blocks = self.gpu, self.study.sample, self.study.geometry.grid_size
+        bound, cause, places = self.verdict()
+        flops = sum(sample.flops.values()) * blocks
+        tflops, peak = (
+            flops / self.seconds / 1e12,
+            gpu.peak_tflops(2 * sample.flops_in(np.float64) * blocks > flops),
+        )
+        intensity, ridge = flops / max(1, self.dram_bytes), peak * 1000 / gpu.dram_gb_per_s
+        roof = min(peak, intensity * gpu.dram_gb_per_s / 1000)
+        return Estimate(
+            gpu=gpu.name,
+            seconds=self.seconds,
+            cycles=round(self.seconds * gpu.hertz),
+            launch_seconds=gpu.launch_us * 1e-6,
+            bottleneck=bound,
+            why=wording.CAUSES[cause]
+            + wording.PUSHED_OUT * (bound == "dram" and self.pushed_out > self.dram_bytes / 5),
+            lines=_worst_lines(places, self.study.kernel),
+            limits=self.limits(),
+            occupancy=self.occupancy,
+            roofline=Roofline(
+                intensity,
+                tflops,
+                peak,
+                gpu.dram_gb_per_s,
+                ridge,
+                roof,
+                "memory" if roof < peak else "compute",
+            ),
+            flops=round(flops),
+            dram_bytes=round(self.dram_bytes),
+            l2_bytes=round(self.l2_bytes),
+            gb_per_s=self.dram_bytes / self.seconds / 1e9,
+            tflops=tflops,
+            mean_error=gpu.validation.get("mean_error"),
+            accuracy=wording.accuracy(gpu),
+            sampled=len(sample.plan.blocks) < blocks,
+            sampled_blocks=len(sample.plan.blocks),
+            blocks=blocks,
+        )
+
+
+def no_launch(gpu: Gpu) -> Estimate:
+    peak = gpu.peak_tflops(double=False)
+    zeros: dict[str, Any] = dict.fromkeys(
+        "seconds cycles launch_seconds flops dram_bytes l2_bytes gb_per_s tflops sampled_blocks blocks".split(),
+        0,
+    )
+    return Estimate(
+        gpu=gpu.name,
+        bottleneck="launch",
+        why="A grid of no blocks is never launched.",
+        lines=(),
+        limits={},
+        occupancy=Occupancy(0, 0, 0, "grid size", 0, 0, 0, 0),
+        roofline=Roofline(0, 0, peak, gpu.dram_gb_per_s, peak * 1000 / gpu.dram_gb_per_s, 0, "memory"),
+        mean_error=gpu.validation.get("mean_error"),
+        accuracy=wording.accuracy(gpu),
+        sampled=False,
+        **zeros,
+    )
+
+
+def _text(file: str, line: int, kernel: ir.Kernel | None) -> str:
+    """As it was when the kernel was compiled: the file may have changed since."""
+    for source in kernel.sources if kernel else ():
+        lines = source.text.split("\n")
+        if source.file == file and 0 <= line - source.first_line < len(lines):
+            return lines[line - source.first_line].strip()
+    return linecache.getline(file, line).strip()
+
+
+def _worst_lines(places: dict[Span, float], kernel: ir.Kernel | None) -> tuple[LineShare, ...]:
+    shares: dict[tuple[str, int], float] = defaultdict(float)
+    total = sum(places.values()) or 1
+    for span, amount in places.items():
+        shares[span.file, span.line] += amount / total
+    worst = sorted(shares, key=shares.__getitem__, reverse=True)[:MOST_LINES]
+    return tuple(
+        LineShare(*place, shares[place], _text(*place, kernel))
+        for place in worst
+        if shares[place] >= LEAST_LINE_SHARE or place == worst[0]
+    )

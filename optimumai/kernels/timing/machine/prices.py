@@ -1,0 +1,156 @@
+"""What each instruction takes from each part of one GPU, and how long its result takes to come."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from optimumai.kernels.geometry import WARP_SIZE
+from optimumai.kernels.sim.counters.hardware import SECTOR_BYTES, WORD_BYTES
+from optimumai.kernels.sim.events import Site
+from optimumai.kernels.timing.compiler.instructions import Instruction, Reference
+from optimumai.kernels.timing.gpus import SCHEDULERS, Gpu
+from optimumai.kernels.timing.machine.caches import Misses
+from optimumai.kernels.timing.machine.requests import LINE_BYTES, Requests
+from optimumai.kernels.timing.records import Bound, State
+from optimumai.kernels.timing.sampling.blocks import Sample
+
+# Every resource, and the bottleneck that it is reported as. Its load is in cycles for which it is busy.
+SCHEDULER_PIPES: dict[str, Bound] = dict.fromkeys(
+    ("issue", "float32", "float64", "logic", "multiply", "special"), "arithmetic"
+)
+SM_PIPES: dict[str, Bound] = {
+    "l1": "l1",
+    "shared atomics": "atomics",
+    "barrier": "latency",
+    "port in": "l2",
+    "port out": "l2",
+}
+GPU_PIPES: dict[str, Bound] = {
+    "l2 reads": "l2",
+    "l2 writes": "l2",
+    "dram": "dram",
+    "atomics": "atomics",
+    "hot atomics": "atomics",
+}
+RESOURCES = SCHEDULER_PIPES | SM_PIPES | GPU_PIPES
+
+INTEGER_LANES, SPECIAL_LANES = 64, 16
+RETRY_PER_BANK, RETRY_PER_CELL = 4, 6  # shared memory adds floats in a compare-and-swap loop
+
+
+@dataclass
+class Price:
+    latency: float
+    waits_as: State = "result"
+    loads: dict[str, float] = field(default_factory=dict)
+    to_dram: float = 0  # the chance that it waits for DRAM
+    dram_lines: float = 0
+    l2_bytes: float = 0
+    read_bytes: float = 0  # of DRAM
+    written_bytes: float = 0
+
+
+class Prices:
+    def __init__(
+        self, gpu: Gpu, sample: Sample, requests: dict[Site, Requests], misses: dict[Site, Misses]
+    ) -> None:
+        self.gpu, self._sample, self._misses = gpu, sample, misses
+        self._requests = {site.node or site: it for site, it in requests.items()}
+
+    def of(self, instruction: Instruction, issued: float, alike: int) -> Price:
+        """A block issues `issued` instructions for this one's access, `alike` of them side by side."""
+        gpu, cost = self.gpu, instruction.cost
+        loads = {
+            "issue": cost.slots / SCHEDULERS,
+            "float32": cost.float32 * WARP_SIZE / gpu.float32_lanes,
+            "float64": cost.float64 * WARP_SIZE / gpu.float64_lanes,
+            "logic": cost.logic * WARP_SIZE / INTEGER_LANES,
+            "multiply": cost.multiply * WARP_SIZE / INTEGER_LANES,
+            "special": cost.special * WARP_SIZE / SPECIAL_LANES,
+        }
+        price = Price(cost.latency, loads={name: load for name, load in loads.items() if load})
+        if instruction.kind == "branch":
+            price.latency = gpu.branch_latency
+        elif instruction.kind == "shuffle":
+            price.latency, price.waits_as, price.loads["l1"] = gpu.shared_latency, "shared", 1
+        elif instruction.kind == "barrier":
+            price.latency, price.loads["barrier"] = gpu.barrier_latency, gpu.barrier_cost
+        elif instruction.kind == "fence":
+            price.latency, price.waits_as = 2 * gpu.l2_latency, "global"
+        elif (
+            instruction.access
+            and (requests := self._requests.get(instruction.access.node))
+            and requests.count
+        ):
+            self._access(price, instruction.access, requests, issued, alike)
+        return price
+
+    def _access(self, price: Price, access: Reference, requests: Requests, issued: float, alike: int) -> None:
+        gpu, kind = self.gpu, requests.site.kind
+        # An instruction whose lanes are all switched off touches nothing.
+        active = min(1, requests.count / (self._sample.warps_at(access.statement) or requests.count))
+        price.latency, price.waits_as = gpu.l1_latency, "global"
+        if access.space == "local":  # interleaved by lane, and taken to stay in L1
+            price.loads["l1"] = active * max(1, access.size / WORD_BYTES) * requests.cells
+            if kind == "store":
+                self._write(price, active * access.size, 0, "l2 writes")
+        elif access.space == "constant":  # one address at a time
+            price.loads["l1"] = active * requests.cells
+        elif access.space == "shared":
+            price.latency, price.waits_as = gpu.shared_latency, "shared"
+            if kind != "atomic" or access.combined:
+                price.loads["l1" if kind != "atomic" else "shared atomics"] = active * requests.passes(
+                    access.size
+                )
+            elif requests.site.dtype.kind in "iu":
+                price.loads["shared atomics"] = active * requests.lanes_at_a_bank
+            else:
+                retries = (
+                    RETRY_PER_BANK * requests.lanes_at_a_bank + RETRY_PER_CELL * requests.lanes_at_a_cell
+                )
+                price.loads["shared atomics"] = active * retries
+        else:
+            price.loads["l1"] = active * max(requests.passes(access.size), requests.lines / gpu.l1_lines)
+            self._global(price, access, requests, active, issued, alike)
+
+    def _global(
+        self, price: Price, access: Reference, requests: Requests, active: float, issued: float, alike: int
+    ) -> None:
+        gpu, site, misses = self.gpu, requests.site, self._misses[requests.site]
+        moved = misses.dram_bytes / issued
+        bytes_a_cycle = gpu.dram_gb_per_s * 1e9 * gpu.dram_efficiency / gpu.hertz
+        price.loads["dram"] = moved * (1 + gpu.dram_scatter_cost * misses.scattered) / bytes_a_cycle
+        if site.kind == "load":
+            sectors, lines = misses.sectors / issued, misses.lines / issued
+            price.read_bytes, price.l2_bytes = moved, sectors * SECTOR_BYTES
+            price.loads["l1"] = max(price.loads["l1"], sectors * gpu.l1_fill_cost)
+            price.loads["port in"] = max(lines, sectors / gpu.port_read_sectors)
+            price.loads["l2 reads"] = (
+                max(lines / gpu.l2_read_requests, sectors / gpu.l2_read_sectors) / gpu.sms
+            )
+            # Loads that are under way together take as long as the slowest.
+            to_l2 = min(1, misses.share * alike)
+            price.to_dram = to_dram = min(1, misses.share * misses.from_dram * alike)
+            price.dram_lines = lines * misses.from_dram
+            price.latency += to_l2 * (gpu.l2_latency - gpu.l1_latency) + to_dram * (
+                gpu.dram_latency - gpu.l2_latency
+            )
+            return
+        price.written_bytes = moved
+        if site.kind == "store":
+            whole_lines = requests.bytes >= 0.99 * LINE_BYTES * requests.lines
+            self._write(
+                price, active * requests.sectors, 0 if whole_lines else active * requests.lines, "l2 writes"
+            )
+            return
+        updates = requests.updates(access.combined)
+        self._write(price, active * updates.in_all, active * requests.lines, "atomics")
+        at_a_sector = gpu.atomic_cost if site.dtype.kind in "iu" else gpu.float_atomic_cost
+        hot = max(updates.at_one_slice * gpu.slice_atomic_cost, updates.at_one_sector * at_a_sector)
+        price.latency, price.loads["hot atomics"] = gpu.l2_latency, active * hot
+
+    def _write(self, price: Price, sectors: float, headers: float, resource: str) -> None:
+        """Every store goes through to L2. One that leaves part of a line alone must also say which part."""
+        price.l2_bytes = sectors * SECTOR_BYTES
+        price.loads["port out"] = sectors + headers
+        price.loads[resource] = (sectors + headers) / self.gpu.l2_write_sectors / self.gpu.sms

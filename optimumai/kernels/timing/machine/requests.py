@@ -1,0 +1,127 @@
+"""What one warp's request at a site asks of the L1 pipe and of L2, on average. Caches come later (caches.py)."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from optimumai.kernels.geometry import WARP_SIZE
+from optimumai.kernels.sim.counters import hardware
+from optimumai.kernels.sim.counters.hardware import BANKS, SECTOR_BYTES, WORD_BYTES
+from optimumai.kernels.sim.events import Site
+from optimumai.kernels.sim.lanes import IDLE
+from optimumai.kernels.timing.sampling.blocks import GOLDEN, Sample
+
+LINE_BYTES = 128
+SLICE_BYTES = 512  # this much of an array lies with one slice of L2
+LOOKS = 48  # at one site: so many of its executions, each in one block
+
+
+class Requests:
+    def __init__(self, site: Site, sample: Sample) -> None:
+        patterns, typical = sample.patterns[site], sample.plan.typical
+        self.site, self.array = site, patterns[0].access.array
+        ends = np.cumsum([len(pattern.shifts) for pattern in patterns])
+        picks = [(block, time) for block in typical for time in range(min(ends[-1], LOOKS))]
+        if len(picks) > LOOKS or ends[-1] > LOOKS:
+            picks = [(typical[k % len(typical)], int(k * GOLDEN % 1 * ends[-1])) for k in range(LOOKS)]
+        rows, blocks = [np.empty((0, WARP_SIZE), np.int64)], []
+        for block, time in picks:
+            position = int(np.searchsorted(ends, time, side="right"))
+            pattern = patterns[position]
+            if (addresses := pattern.addresses(block)) is not None:
+                move = (
+                    pattern.shifts[time - ends[position]] - pattern.shifts[0]
+                ) * self.array.memory.cell_size
+                addresses = addresses[(addresses >= 0).any(axis=1)]
+                rows.append(np.where(addresses < 0, IDLE, addresses + move))
+                blocks += [block] * len(addresses)
+        self.rows, self._blocks = np.concatenate(rows), np.array(blocks)
+        growth = sample.growth if site.node in sample.in_long_loop else 1
+        self.count = len(self.rows) * int(ends[-1]) / len(picks) * growth  # in an average block
+        self._passes: dict[int, float] = {}
+        self._updates: dict[bool, Updates] = {}
+
+    def _mean(self, total: float) -> float:
+        return total / max(1, len(self.rows))
+
+    def _distinct(self, unit: int) -> float:
+        return self._mean(hardware.sectors(self.rows // unit * SECTOR_BYTES))
+
+    @cached_property
+    def sectors(self) -> float:
+        return self._distinct(SECTOR_BYTES)
+
+    @cached_property
+    def lines(self) -> float:
+        return self._distinct(LINE_BYTES)
+
+    @cached_property
+    def bytes(self) -> float:
+        return self.cells * self.site.size
+
+    @cached_property
+    def cells(self) -> float:
+        """How many different cells the lanes ask for."""
+        return self._distinct(self.site.size)
+
+    def passes(self, size: int) -> float:
+        """Through the banks, which L1 shares with shared memory, when each lane moves `size` bytes."""
+        if size not in self._passes:
+            width = min(size, 16)
+            aligned = np.where(self.rows < 0, IDLE, self.rows // width * width)
+            total = hardware.wavefronts(aligned, width, self.site.kind != "store")[0] if len(aligned) else 0
+            self._passes[size] = self._mean(total) * size / width
+        return self._passes[size]
+
+    def _most_alike(self, keys: np.ndarray) -> np.ndarray:
+        """For each lane, how many active lanes of its warp have its key."""
+        active = self.rows >= 0
+        return np.asarray(((keys[:, :, None] == keys[:, None, :]) & active[:, None, :]).sum(axis=2) * active)
+
+    @cached_property
+    def lanes_at_a_bank(self) -> float:
+        return self._mean(self._most_alike(self.rows // WORD_BYTES % BANKS).max(axis=1, initial=0).sum())
+
+    @cached_property
+    def lanes_at_a_cell(self) -> float:
+        return self._mean(self._most_alike(self.rows).max(axis=1, initial=0).sum())
+
+    def updates(self, combined: bool) -> Updates:
+        """L2 updates a sector's cells together, so a request takes a turn for each lane at its busiest cell."""
+        if combined not in self._updates:
+            self._updates[combined] = self._count_updates(combined)
+        return self._updates[combined]
+
+    def _count_updates(self, combined: bool) -> Updates:
+        turns = np.minimum(self._most_alike(self.rows), 1 if combined else WARP_SIZE)
+        warp, lane = np.nonzero(turns)
+        keys, which = np.unique(
+            self.rows[warp, lane] // SECTOR_BYTES * len(turns) + warp, return_inverse=True
+        )
+        most = np.zeros(len(keys))
+        np.maximum.at(most, which, turns[warp, lane])
+        sectors, warps = np.divmod(keys, max(1, len(turns)))
+
+        def hottest(places: np.ndarray) -> float:
+            """Only a place that most blocks use stays hot for the whole launch."""
+            visits = Counter(place for place, _ in set(zip(places, self._blocks[warps], strict=True)))
+            enough = len(set(self._blocks)) / 2
+            common = [place for place, blocks in visits.most_common(256) if blocks > enough]
+            return self._mean(max((most[places == place].sum() for place in common), default=0))
+
+        return Updates(
+            self._mean(most.sum()), hottest(sectors * SECTOR_BYTES // SLICE_BYTES), hottest(sectors)
+        )
+
+
+@dataclass(frozen=True)
+class Updates:
+    """Turns at L2 for one atomic request."""
+
+    in_all: float
+    at_one_slice: float
+    at_one_sector: float

@@ -1,0 +1,108 @@
+"""Arrays without contents, for estimates at sizes that nobody wants to fill."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import operator
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Span, file_name
+from optimumai.kernels.ir.analysis import WRITES, blocks_of, facts_of, operands_of, targets_of
+
+
+class Shape:
+    """Stands in for a C-contiguous array among a launch's arguments."""
+
+    def __init__(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> None:
+        self.shape = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+        self.dtype = np.dtype(dtype)
+        if min(self.shape, default=0) < 0:
+            raise ValueError(f"a shape cannot have a negative length, as {self.shape} has")
+
+    def __repr__(self) -> str:
+        return f"Shape({self.shape}, {self.dtype})"
+
+
+class NeedsData(ValueError):
+    """The time depends on values that a `Shape` does not have."""
+
+
+def with_arrays(value: Any, made: list[np.ndarray]) -> Any:
+    """The arguments with zeros for each `Shape`. They take no memory until they are touched."""
+    if isinstance(value, Shape):
+        size = math.prod(value.shape) * value.dtype.itemsize
+        # Small private pages, where NumPy would ask for huge ones: a sample touches a little in many places.
+        made.append(
+            np.ndarray(value.shape, value.dtype, mmap.mmap(-1, max(1, size), access=mmap.ACCESS_COPY))
+        )
+        return made[-1]
+    if isinstance(value, dict):
+        return {key: with_arrays(item, made) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))([with_arrays(item, made) for item in value])
+    return value
+
+
+def check_independence(kernel: ir.Kernel, unknown: set[str]) -> list[str]:
+    """Refuse if these arrays' contents steer an address or a loop. If they steer only branches, say so."""
+    facts = facts_of(kernel)
+    labels = {param.variable.name: param.label for param in kernel.params}
+    # For each variable and each array's contents, the unknown arrays that it may come from.
+    origins: dict[Hashable, set[str]] = defaultdict(set, {("in", name): {name} for name in unknown})
+    steered: dict[str, tuple[Span, set[str]]] = {}
+
+    def origin(*nodes: ir.Node) -> set[str]:
+        found: set[str] = set()
+        for node in nodes:
+            if isinstance(node, ir.Extent | ir.Stride):
+                continue
+            found |= origin(*ir.children(node))
+            if isinstance(node, ir.Var | ir.ArrayVar):
+                found |= origins[node.name]
+            elif isinstance(node, ir.Element):
+                found = found.union(*(origins["in", root] for root in facts.roots(node.array)))
+        return found
+
+    def note(what: str, span: Span, arrays: set[str]) -> None:
+        if arrays:
+            steered.setdefault(what, (span, arrays))
+
+    def follow(block: ir.Block, under: set[str], in_loop: bool) -> None:
+        for statement in block:
+            operands = operands_of(statement)
+            own = origin(*operands)
+            for target in targets_of(statement):
+                origins[target.name] |= own | under
+            if isinstance(statement, WRITES):
+                for root in facts.roots(statement.element.array):
+                    origins["in", root] |= own | under
+            for element in (node for node in ir.walk(*operands) if isinstance(node, ir.Element)):
+                note("an address", element.span, origin(element.array, *element.indices))
+            loops = isinstance(statement, ir.For | ir.While)
+            if loops or (isinstance(statement, ir.Break) and in_loop):
+                note("the length of a loop", statement.span, own if loops else under)
+            if isinstance(statement, ir.If):
+                note("a branch", statement.span, own)
+            for inner in blocks_of(statement):
+                follow(inner, set() if loops else own | under, in_loop or loops)
+
+    known = -1
+    while known != (known := sum(map(len, origins.values()))):
+        follow(kernel.body, set(), False)
+    notes = []
+    for what, (span, arrays) in steered.items():
+        names = ", ".join(f"`{labels[name]}`" for name in sorted(arrays))
+        fact = f"{what} ({file_name(span.file)}, line {span.line}) depends on the values in {names}"
+        if what != "a branch":
+            raise NeedsData(
+                f"{fact}, so a shape is not enough; pass a real array with typical values instead"
+            )
+        notes.append(f"{fact[0].upper()}{fact[1:]}, which were taken to be zeros.")
+    return notes
