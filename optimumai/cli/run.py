@@ -18,7 +18,7 @@ import optimumai
 from optimumai.cli.main import INTERRUPTED
 
 if TYPE_CHECKING:
-    from optimumai.cuda.ledger import KernelRecord
+    from optimumai.kernels.runtime.execution import KernelSummary
 
 JSON_VERSION = 1
 STDOUT, STDERR = 1, 2
@@ -59,17 +59,17 @@ def command(
     the script succeeded although a kernel had an error.
     """
     from optimumai.cuda.aliases import numba_on_simulator
-    from optimumai.cuda.ledger import Ledger
     from optimumai.cuda.script import run_script
+    from optimumai.kernels.runtime.execution import Execution
 
     _check_before_running(script, gpu, html)
-    ledger = Ledger()
-    with numba_on_simulator(checks=not no_checks, warn=False, on_launch=ledger, **limits):
+    execution = Execution()
+    with numba_on_simulator(checks=not no_checks, warn=False, on_launch=execution.record, **limits):
         with _stdout_to_stderr() if as_json else nullcontext():
             script_status = _status_of(run_script(script, args))
-    status = script_status or int(ledger.failed)
+    status = script_status or int(execution.failures > 0)
 
-    kernels = ledger.kernels
+    kernels = execution.kernels
     estimates = [it.largest.estimate(gpu) if gpu and it.largest else None for it in kernels]
     pages = _write_pages(kernels, html) if html else [None] * len(kernels)
     if as_json:
@@ -147,11 +147,11 @@ def _status_of(ending: BaseException | None) -> int:
     return 0 if ending is None else INTERRUPTED if isinstance(ending, KeyboardInterrupt) else 1
 
 
-def _write_pages(kernels: list[KernelRecord], first: Path) -> list[Path | None]:
+def _write_pages(kernels: list[KernelSummary], first: Path) -> list[Path | None]:
     """A kernel's page shows its first failed launch, or else its largest."""
     pages: list[Path | None] = []
     for number, kernel in enumerate(kernels, 1):
-        run, page = kernel.first_failed or kernel.largest, None
+        run, page = kernel.telling_run, None
         if run is not None:
             name = re.sub(r"\W", "", kernel.name)
             page = first.with_stem(f"{first.stem}-{number}-{name}") if any(pages) else first
@@ -162,7 +162,7 @@ def _write_pages(kernels: list[KernelRecord], first: Path) -> list[Path | None]:
     return pages
 
 
-def _as_json(kernel: KernelRecord, estimate: Any, page: Path | None) -> dict[str, Any]:
+def _as_json(kernel: KernelSummary, estimate: Any, page: Path | None) -> dict[str, Any]:
     run = kernel.largest
     return {
         "name": kernel.name,

@@ -9,14 +9,14 @@ from typing import Any
 from rich.console import RenderableType
 from rich.text import Text
 
-from optimumai.cuda.ledger import KernelRecord
-from optimumai.kernels.diagnostics.findings import file_name
+from optimumai.kernels.diagnostics.spans import file_name
 from optimumai.kernels.geometry import Dim3
+from optimumai.kernels.runtime.execution import KernelSummary
 from optimumai.report.terminal import findings_view, heading, io_view
 
 
 def report(
-    kernels: Sequence[KernelRecord], estimates: Sequence[Any], pages: Sequence[Path | None], checks: bool
+    kernels: Sequence[KernelSummary], estimates: Sequence[Any], pages: Sequence[Path | None], checks: bool
 ) -> Iterator[RenderableType]:
     for kernel, estimate, page in zip(kernels, estimates, pages, strict=True):
         yield heading(f"{kernel.name} ({file_name(kernel.file)}, line {kernel.line})")
@@ -32,7 +32,7 @@ def report(
     yield from ("", _verdict(kernels, checks))
 
 
-def _launches(kernel: KernelRecord) -> str:
+def _launches(kernel: KernelSummary) -> str:
     text = _count(kernel.launches, "launch", "launches")
     if kernel.failures:
         text += ", which failed" if kernel.launches == 1 else f", of which {kernel.failures:,} failed"
@@ -45,7 +45,7 @@ def _launches(kernel: KernelRecord) -> str:
     return text
 
 
-def _counts(kernel: KernelRecord) -> Iterator[RenderableType]:
+def _counts(kernel: KernelSummary) -> Iterator[RenderableType]:
     assert kernel.largest is not None
     yield from ("", io_view(kernel.largest.io_report))
     if (finished := kernel.engines.total()) > 1:
@@ -57,7 +57,7 @@ def _counts(kernel: KernelRecord) -> Iterator[RenderableType]:
         )
 
 
-def _verdict(kernels: Sequence[KernelRecord], checks: bool) -> Text:
+def _verdict(kernels: Sequence[KernelSummary], checks: bool) -> Text:
     if not kernels:
         return Text("No kernel was launched.", "yellow")
     severities = [finding.severity for kernel in kernels for finding in kernel.findings]

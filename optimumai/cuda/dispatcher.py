@@ -16,8 +16,8 @@ from optimumai.cuda.cudadrv.driver import check_stream
 from optimumai.cuda.errors import not_simulated
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.findings import KernelError, Unsupported
+from optimumai.kernels.frontends.compiling import compile_kernel
 from optimumai.kernels.frontends.python import running
-from optimumai.kernels.frontends.python.frontend import compile_kernel
 from optimumai.kernels.frontends.python.numba.types import CPointer, Signature, parse_signature, typeof, void
 from optimumai.kernels.geometry import MAX_BLOCK_SIZE, Geometry, invalid_launch
 from optimumai.kernels.ir.analysis import facts_of

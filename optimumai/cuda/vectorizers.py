@@ -21,9 +21,9 @@ from optimumai.cuda.cudadrv import allocations
 from optimumai.cuda.cudadrv.devicearray import DeviceNDArray, StreamLike, is_cuda_array, ndarray_of
 from optimumai.cuda.decorators import jit
 from optimumai.cuda.dispatcher import CUDADispatcher
+from optimumai.kernels.frontends.compiling import compile_kernel
 from optimumai.kernels.frontends.python.core import arithmetic
 from optimumai.kernels.frontends.python.core.values import Intrinsic
-from optimumai.kernels.frontends.python.frontend import compile_kernel
 from optimumai.kernels.frontends.python.numba.names import grid
 from optimumai.kernels.frontends.python.numba.types import (
     Signature,

@@ -8,7 +8,7 @@ from typing import Any
 
 from optimumai.graph.codegen import Kernel
 from optimumai.graph.nodes import Graph, Node
-from optimumai.kernels.diagnostics.findings import file_name
+from optimumai.kernels.diagnostics.spans import file_name
 
 ROW, GAP, LEFT, WIDTH = 24, 14, 70, 330
 MAX_ROWS = 400

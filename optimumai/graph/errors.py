@@ -6,7 +6,7 @@ import linecache
 import sys
 from typing import Any
 
-from optimumai.kernels.diagnostics.findings import file_name
+from optimumai.kernels.diagnostics.spans import file_name
 
 _LIBRARIES = ("optimumai", "numpy", "torch", "contextlib")
 

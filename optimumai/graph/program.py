@@ -13,9 +13,10 @@ import numpy as np
 
 from optimumai.graph.codegen import Kernel, generate
 from optimumai.graph.nodes import Graph, Node
-from optimumai.kernels import Finding, launch
+from optimumai.kernels import Finding
 from optimumai.kernels.backends.arrays import GpuArray
-from optimumai.kernels.sim.memory.allocations import fresh_array
+from optimumai.kernels.runtime.device import Device
+from optimumai.kernels.runtime.execution import Execution
 
 if TYPE_CHECKING:
     from optimumai.graph.gpu import GpuRunner
@@ -88,18 +89,17 @@ class Program:
             node: array.get() if isinstance(array, GpuArray) else array for node, array in given.items()
         }
         last_reader = {node: kernel for kernel in self.kernels for node in kernel.parameters.values()}
-        findings = []
+        execution = Execution(Device(), keeps_runs=False)
         for kernel in self.kernels:
-            memory[kernel.group.root] = fresh_array(kernel.group.root.shape, kernel.group.root.dtype)
+            root = kernel.group.root
+            memory[root] = execution.device.allocate(root.shape, root.dtype)
             args = [memory[node] for node in kernel.parameters.values()]
-            limits: dict[str, Any] = {"max_steps": UNLIMITED, "max_bytes": UNLIMITED}
-            findings += launch(
-                kernel.function, kernel.grid, kernel.block, args, strict=True, **limits
-            ).findings
+            limits = {"max_steps": UNLIMITED, "max_bytes": UNLIMITED}
+            execution.launch(kernel.function, kernel.grid, kernel.block, args, strict=True, **limits)
             for node in kernel.parameters.values():
                 if last_reader[node] is kernel and node not in self.graph.outputs:
                     del memory[node]
-        self.findings = findings
+        self.findings = execution.findings
         return [
             np.array(memory[node]) if node.size else np.empty(node.shape, node.dtype)
             for node in self.graph.outputs

@@ -20,7 +20,7 @@ from optimumai.graph.aten import ATEN, FILLS, KNOWN, LABELS, LAYERS, RESHAPES, t
 from optimumai.graph.compiler import Compiled, compile
 from optimumai.graph.errors import GraphError
 from optimumai.graph.tensor import Tensor, literal, step, tensor
-from optimumai.kernels.diagnostics.findings import file_name
+from optimumai.kernels.diagnostics.spans import file_name
 
 
 def backend(

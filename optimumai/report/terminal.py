@@ -18,10 +18,10 @@ from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
-from optimumai.kernels.diagnostics.findings import file_name
+from optimumai.kernels.diagnostics.spans import file_name
 
 if TYPE_CHECKING:
-    from optimumai.kernels.diagnostics.findings import Finding, OtherAccess
+    from optimumai.kernels.diagnostics.findings import Finding
     from optimumai.kernels.sim.counters.report import IOReport
 
 MAX_WIDTH = 100
@@ -178,14 +178,17 @@ def _finding(finding: Finding) -> RenderableType:
     parts: list[RenderableType] = [headline]
     more = f" ({finding.count - 1:,} more like this)" if finding.count > 1 else ""
     shown = None
-    parties: list[Finding | OtherAccess] = [finding.other, finding] if finding.other else [finding]
-    for party in parties:
+    for party in finding.parties:
         if party.source and party.line and (party.file, party.line) != shown:
             shown = party.file, party.line
             parts.append(Source(party.source.strip(), party.line, digits=4))
         action = party.action and f"thread {party.thread} of block {party.block} {party.action}"
         if said := (action + (more if party is finding else "")).strip():
             parts.append(indented(Text(said, colour), 7))
+        for caller in dict.fromkeys(party.callers):
+            shown = None
+            parts.append(indented(sentence(f"{caller.describe(party.file)}:"), 7))
+            parts.append(Source(caller.source.strip(), caller.line, digits=4))
     if finding.hint:
         parts.append(indented(sentence(finding.hint)))
     return Group(*parts)

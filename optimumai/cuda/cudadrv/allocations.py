@@ -5,33 +5,18 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from optimumai.cuda.errors import CudaAPIError, NotSimulated
-from optimumai.kernels.sim.memory.allocations import fresh_array, mark_written, owner_of, unwritten
+from optimumai.kernels.runtime.device import DEVICE, InvalidPointer, OutOfMemory
+from optimumai.kernels.sim.memory.allocations import mark_written, owner_of, unwritten
 
-CAPACITY = 80 << 30
 OUT_OF_MEMORY = 2  # CUDA_ERROR_OUT_OF_MEMORY
 NOT_CONTIGUOUS = (
     "this array is non-contiguous, and a copy to or from a GPU moves one unbroken run of bytes. "
     "On the host, use np.ascontiguousarray(); on the device, assign with array[...] = values."
 )
-
-_live: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()
-
-
-def register(array: np.ndarray) -> np.ndarray:
-    """Count this array's memory as the device's, for as long as it lives."""
-    owner = owner_of(array)
-    _live[id(owner)] = owner
-    return array
-
-
-def bytes_in_use() -> int:
-    return sum(owner.nbytes for owner in list(_live.values()))
 
 
 def allocate(shape: Any, dtype: Any, strides: Any = None, order: Any = "C", fresh: bool = True) -> np.ndarray:
@@ -39,27 +24,26 @@ def allocate(shape: Any, dtype: Any, strides: Any = None, order: Any = "C", fres
     shape, dtype = _integers("shape", shape), _dtype(dtype)
     if order not in ("C", "F"):
         raise ValueError(f'order must be "C" or "F", not {order!r}')
-    make = fresh_array if fresh else np.zeros
-    if np.prod(shape, dtype=object) * dtype.itemsize > CAPACITY:
-        raise CudaAPIError(
-            OUT_OF_MEMORY, f"out of memory: {shape} of {dtype} is more than the device's 80 GiB"
-        )
-    if not strides or 0 in shape:
-        return register(make(shape, dtype, order))
-    strides = _integers("strides", strides)
-    if len(strides) != len(shape) or min(strides) < 0:
-        raise ValueError(f"the strides {strides} do not fit the shape {shape}")
-    last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    return register(np.ndarray(shape, dtype, make(-(-last // dtype.itemsize) + 1, dtype), 0, strides))
+    try:
+        if not strides or 0 in shape:
+            return DEVICE.allocate(shape, dtype, order, fresh)
+        strides = _integers("strides", strides)
+        if len(strides) != len(shape) or min(strides) < 0:
+            raise ValueError(f"the strides {strides} do not fit the shape {shape}")
+        last = sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        memory = DEVICE.allocate((-(-last // dtype.itemsize) + 1,), dtype, fresh=fresh)
+    except OutOfMemory as error:
+        raise CudaAPIError(OUT_OF_MEMORY, str(error)) from None
+    return np.ndarray(shape, dtype, memory, 0, strides)
 
 
 def memory_from(address: int) -> np.ndarray:
     """The bytes from a device array's pointer to the end of its allocation."""
-    for owner in list(_live.values()):
-        low, high = byte_bounds(owner)
-        if low <= address < high:
-            return np.asarray(owner).ravel("K").view(np.uint8)[address - low :]
-    raise NotSimulated(f"no simulated device array is at {address:#x}; a real GPU's memory is not supported")
+    try:
+        allocation, offset = DEVICE.follow(address)
+    except InvalidPointer as error:
+        raise NotSimulated(f"{error}; a real GPU's memory is not supported") from None
+    return allocation[offset:]
 
 
 def described_by(interface: dict[str, Any]) -> np.ndarray:
@@ -69,7 +53,9 @@ def described_by(interface: dict[str, Any]) -> np.ndarray:
     shape, dtype = interface["shape"], interface["typestr"]
     if 0 in shape:
         return np.empty(shape, dtype)
-    return np.ndarray(shape, dtype, memory_from(interface["data"][0]), 0, interface.get("strides"))
+    if not (memory := memory_from(address := interface["data"][0])).size:
+        raise NotSimulated(f"no simulated device array is at {address:#x}: it is null, or has been freed")
+    return np.ndarray(shape, dtype, memory, 0, interface.get("strides"))
 
 
 def copy(target: np.ndarray, source: np.ndarray) -> None:

@@ -16,7 +16,7 @@ from optimumai.cuda.cudadrv import allocations
 from optimumai.cuda.cudadrv.allocations import allocate, array_core, require_contiguous
 from optimumai.cuda.cudadrv.driver import Stream, check_stream
 from optimumai.cuda.unsupported import refuse_other_names
-from optimumai.kernels.sim.memory.allocations import address_of
+from optimumai.kernels.runtime.device import DEVICE
 
 errmsg_contiguous_buffer = allocations.NOT_CONTIGUOUS
 StreamLike = Stream | int
@@ -35,11 +35,11 @@ class DeviceNDArrayBase:
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """The pointer is into simulated memory: `cuda.as_cuda_array` can follow it, and a real GPU cannot."""
-        data = allocations.register(self._data)
+        data = self._data
         return {
             "shape": data.shape,
             "strides": None if data.flags.c_contiguous else data.strides,
-            "data": (address_of(data) if data.size else 0, False),
+            "data": (DEVICE.address_of(data) if data.size else 0, False),
             "typestr": data.dtype.str,
             "stream": int(self.stream) or None,
             "version": 3,

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
-from optimumai.cuda.cudadrv import allocations
 from optimumai.cuda.errors import not_simulated
 from optimumai.kernels import geometry
+from optimumai.kernels.runtime.device import CAPACITY, DEVICE
 from optimumai.kernels.sim import limits
 
 
@@ -82,7 +82,7 @@ class Context:
         not_simulated(f"the context's {name}")
 
     def get_memory_info(self) -> MemoryInfo:
-        return MemoryInfo(allocations.CAPACITY - allocations.bytes_in_use(), allocations.CAPACITY)
+        return MemoryInfo(CAPACITY - DEVICE.bytes_in_use, CAPACITY)
 
     def synchronize(self) -> None:
         """Wait for all queued work, which is already done."""

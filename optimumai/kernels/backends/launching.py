@@ -22,9 +22,9 @@ from optimumai.kernels.backends.emit.program import is_narrow_float
 from optimumai.kernels.backends.errors import BackendError
 from optimumai.kernels.backends.specialise import LANGUAGES, layouts_of, specialise
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
-from optimumai.kernels.frontends.python.frontend import compile_kernel
+from optimumai.kernels.frontends.compiling import compile_kernel
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.ir.analysis import WRITES, facts_of
+from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.limits import check_launch
 from optimumai.kernels.sim.memory.allocations import mark_written
 from optimumai.kernels.sim.memory.host_arrays import as_host
@@ -227,8 +227,8 @@ def _compiled(kernel: Any, geometry: Geometry, args: Sequence[Any]) -> tuple[ir.
         flags = getattr(argument, "flags", argument)
         if param.variable.name in facts.written and not getattr(flags, "writeable", True):
             message = f"write to read-only array `{param.label}`"
-            stores = (s for s in facts.statements if isinstance(s, WRITES))
-            span = next(s.span for s in stores if param.variable.name in facts.roots(s.element.array))
+            stores = (s for s in facts.statements if s.effects.write)
+            span = next(s.span for s in stores if param.variable.name in facts.written_in(s))
             raise KernelError(
                 [Finding.at(span, "read_only", message, "Pass a copy of it.", array=param.label)]
             )

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import linecache
-import os
-import re
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from optimumai.kernels.diagnostics.spans import Caller, Span, file_name
+
+if TYPE_CHECKING:
+    from optimumai.kernels.runtime.launch import Run
 
 Kind = Literal[
     "out_of_bounds",
@@ -23,28 +26,12 @@ Kind = Literal[
     "unsupported",
 ]
 Severity = Literal["error", "warning"]
-
-_CELL = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|<ipython-input-|<timed exec>")
-
-
-def file_name(path: str) -> str:
-    """What to call a source file in a message. A notebook's cells have made-up names that mean nothing."""
-    return "cell" if _CELL.search(path) else os.path.basename(path)
-
-
-@dataclass(frozen=True)
-class Span:
-    """A place in the learner's source. It keeps the line's text, since the file may change or not exist."""
-
-    file: str
-    line: int
-    column: int = 0
-    text: str = ""
+AccessKind = Literal["load", "store", "atomic"]
 
 
 @dataclass(frozen=True)
 class OtherAccess:
-    """The second party to a race, or the other barrier of a divergence."""
+    """The second party to a race, or the other barrier of a divergence. Its fields are as in `Finding`."""
 
     file: str
     line: int
@@ -52,11 +39,20 @@ class OtherAccess:
     block: int
     thread: int
     action: str
+    access: AccessKind | None = None
+    column: int = 0
+    callers: tuple[Caller, ...] = ()
+
+    @classmethod
+    def at(
+        cls, span: Span, block: int, thread: int, action: str, access: AccessKind | None = None
+    ) -> OtherAccess:
+        return cls(span.file, span.line, span.text, block, thread, action, access, span.column, span.callers)
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One fault. `block` and `thread` are flat ids; `count` says how often it happened at this place."""
+    """One fault. `message`, `hint` and `action` are for people; a program reads `code` and the other fields."""
 
     kind: Kind
     severity: Severity
@@ -65,13 +61,21 @@ class Finding:
     file: str | None = None
     line: int | None = None
     source: str = ""
-    block: int | None = None
+    block: int | None = None  # flat ids
     thread: int | None = None
     array: str | None = None
     index: tuple[int, ...] | None = None
-    count: int = 1
+    count: int = 1  # how often it happened at this place
     action: str = ""  # what `thread` did on `line`, such as "reads a[4]"
     other: OtherAccess | None = None
+    access: AccessKind | None = None  # if that was an access to memory
+    column: int = 0
+    callers: tuple[Caller, ...] = ()
+    code: str = ""  # which fault of its kind, as docs/findings.md lists them; by default the kind itself
+    details: Mapping[str, str | int] = field(default_factory=dict, hash=False)  # what only this code has
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "code", self.code or self.kind)
 
     @classmethod
     def at(
@@ -84,8 +88,14 @@ class Finding:
         **rest: Any,
     ) -> Finding:
         if span is not None:
-            rest.update(file=span.file, line=span.line, source=span.text)
+            rest.update(file=span.file, line=span.line, column=span.column, source=span.text)
+            rest.update(callers=span.callers)
         return cls(kind, severity, message, hint, **rest)
+
+    @property
+    def parties(self) -> list[Finding | OtherAccess]:
+        """Who took part, the earlier one first."""
+        return [self.other, self] if self.other else [self]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -93,14 +103,15 @@ class Finding:
     def __str__(self) -> str:
         prefix = "warning: " if self.severity == "warning" else ""
         lines = [prefix + self.message + self.place()]
-        parties: list[Finding | OtherAccess] = [self.other, self] if self.other else [self]
-        for party in parties:
+        for party in self.parties:
             if party.source:
                 lines.append(f"{party.line:>4} | {party.source.rstrip()}")
             if party.action:
                 lines.append(f"     thread {party.thread} of block {party.block} {party.action}")
-        if self.count > 1:
-            lines[-1] += f" ({self.count - 1:,} more like this)"
+            if party is self and self.count > 1:
+                lines[-1] += f" ({self.count - 1:,} more like this)"
+            for caller in dict.fromkeys(party.callers):  # a recursion repeats one
+                lines.append(f"     {caller.describe(party.file)}: {caller.source.strip()}")
         if self.hint:
             lines.append(f"  {self.hint}")
         return "\n".join(lines)
@@ -120,7 +131,7 @@ class Finding:
 class KernelError(Exception):
     """A launch met a finding of severity error. The caller's arrays are as they were before it."""
 
-    def __init__(self, findings: Iterable[Finding], output: str = "", run: Any = None) -> None:
+    def __init__(self, findings: Iterable[Finding], output: str = "", run: Run | None = None) -> None:
         self.findings = sorted(findings, key=lambda finding: finding.severity != "error")
         self.output = output  # what the kernel printed before it failed
         self.run = run  # the failed run, if the kernel got to run: its picture shows the fault

@@ -11,8 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from optimumai.kernels import ir
-
-WRITES = (ir.Store, ir.VectorStore, ir.Atomic)
+from optimumai.kernels.ir.effects import Jump
 
 
 def base_of(array: ir.ArrayExpr) -> ir.ArrayVar:
@@ -21,43 +20,25 @@ def base_of(array: ir.ArrayExpr) -> ir.ArrayVar:
     return array
 
 
-def blocks_of(statement: ir.Stmt) -> tuple[ir.Block, ...]:
-    if isinstance(statement, ir.If):
-        return statement.then, statement.otherwise
-    return (statement.body,) if isinstance(statement, ir.While | ir.For | ir.Call) else ()
-
-
 def statements_in(block: ir.Block) -> Iterator[ir.Stmt]:
     for statement in block:
         yield statement
-        for inner in blocks_of(statement):
+        for inner in statement.effects.blocks:
             yield from statements_in(inner)
 
 
-def targets_of(statement: ir.Stmt) -> tuple[ir.Var | ir.ArrayVar, ...]:
-    if isinstance(statement, ir.VectorLoad):
-        return statement.targets
-    if isinstance(statement, ir.Forget):
-        return () if statement.contents else (statement.variable,)
-    target = getattr(statement, "target", None)
-    return () if target is None else (target,)
+def escaping_jumps(block: ir.Block) -> set[Jump]:
+    """The kinds of jump by which a thread can leave the block."""
+    jumps: set[Jump] = set()
+    for statement in block:
+        effects = statement.effects
+        inside = {jump for inner in effects.blocks for jump in escaping_jumps(inner)}
+        jumps |= {effects.jump} if effects.jump else inside.difference(effects.ends)
+    return jumps
 
 
-def operands_of(statement: ir.Stmt) -> list[ir.Node]:
-    """What the statement itself evaluates: not its targets, nor the blocks inside it."""
-    match statement:
-        case ir.Assign() | ir.Bind():
-            return [statement.value]
-        case ir.If() | ir.While():
-            return [statement.condition]
-        case ir.For():
-            return [statement.start, statement.stop, statement.step]
-        case ir.Call():
-            return []
-    operands = list(ir.children(statement))
-    for target in targets_of(statement):
-        operands.remove(target)
-    return operands
+def assigned_in(*statements: ir.Stmt) -> set[str]:
+    return {target.name for statement in statements_in(statements) for target in statement.effects.assigns}
 
 
 def names_in(*nodes: ir.Node) -> set[str]:
@@ -69,24 +50,22 @@ class Facts:
 
     def __init__(self, kernel: ir.Kernel) -> None:
         self.statements = list(statements_in(kernel.body))
-        declared: list[ir.Param | ir.Allocation] = [*kernel.params, *kernel.allocations]
         self._roots: dict[str, set[str]] = defaultdict(set)
-        self._roots.update({item.variable.name: {item.variable.name} for item in declared})
+        self._roots.update({item.variable.name: {item.variable.name} for item in kernel.declarations})
         self._follow_bindings([s for s in self.statements if isinstance(s, ir.Bind)])
-        writes = [s.element.array for s in self.statements if isinstance(s, WRITES)]
-        self.written = {root for array in writes for root in self.roots(array)}
+        self.written = self.written_in(*kernel.body)
         self.seen_as: dict[str, set[np.dtype]] = defaultdict(set)
         self.accessed: list[str] = []  # a root for each place that touches it
         loops = [s for s in self.statements if isinstance(s, ir.For | ir.While)]
-        stores = [s for loop in loops for s in statements_in(loop.body) if isinstance(s, ir.Store)]
-        self.stored_in_loops = {root for store in stores for root in self.roots(store.element.array)}
+        stores = [s for s in statements_in(tuple(loops)) if isinstance(s, ir.Store)]
+        self.stored_in_loops = self.written_in(*stores)
         for node in ir.walk(*kernel.body):
             if isinstance(node, ir.Element):
                 self.accessed += self.roots(node.array)
-            elif isinstance(node, ir.Restride):
+            elif isinstance(node, ir.Restride | ir.Pointer):
                 for root in self.roots(node):
                     self.seen_as[root].add(node.type.dtype)
-        self.syncs_grid = any(isinstance(s, ir.Barrier) and s.scope == "grid" for s in self.statements)
+        self.syncs_grid = any(s.effects.meets == "grid" for s in self.statements)
         self.syncs_part_of_a_warp = any(
             isinstance(s, ir.Warp) and s.kind == "sync" and not _names_every_lane(s.mask)
             for s in self.statements
@@ -95,11 +74,15 @@ class Facts:
     def roots(self, array: ir.ArrayExpr) -> set[str]:
         return self._roots[base_of(array).name]
 
+    def written_in(self, *statements: ir.Stmt) -> set[str]:
+        writes = (statement.effects.write for statement in statements_in(statements))
+        return {root for write in writes if write for root in self.roots(write.element.array)}
+
     @cached_property
     def _from_data(self) -> set[str]:
         """The variables that may hold something that was loaded from memory."""
         names: set[str] = set()
-        sources = [(targets_of(s), operands_of(s)) for s in self.statements if targets_of(s)]
+        sources = [(s.effects.assigns, s.operands) for s in self.statements if s.effects.assigns]
         while grown := {t.name for ts, nodes in sources if _mentions_data(nodes, names) for t in ts} - names:
             names |= grown
         return names
@@ -150,26 +133,24 @@ def steering_of(loop: ir.While, facts: Facts, storage: Callable[[str], Hashable]
 
     def depend_on(statement: ir.Stmt) -> None:
         nonlocal collective
-        operands = operands_of(statement)
+        operands = statement.operands
         variables.update(names_in(*operands))
-        collective |= isinstance(statement, ir.Warp | ir.Barrier)
+        collective |= statement.effects.meets is not None
         for node in ir.walk(*operands):
             if isinstance(node, ir.Element):
                 roots.update(facts.roots(node.array))
 
     def matters(statement: ir.Stmt) -> bool:
+        effects = statement.effects
         # Every inner block must be visited, so this is a list and not a lazy `any`.
-        inside = [matters(inner) for block in blocks_of(statement) for inner in block]
+        inside = [matters(inner) for block in effects.blocks for inner in block]
+        written = facts.roots(effects.write.element.array) if effects.write else ()
         steers = (
             any(inside)
-            or isinstance(statement, ir.Break | ir.Continue | ir.Return | ir.Assert)
-            or any(target.name in variables for target in targets_of(statement))
-            or (
-                isinstance(statement, WRITES)
-                and not set(map(storage, roots)).isdisjoint(
-                    map(storage, facts.roots(statement.element.array))
-                )
-            )
+            or effects.jump is not None
+            or effects.may_fail
+            or any(target.name in variables for target in effects.assigns)
+            or not set(map(storage, roots)).isdisjoint(map(storage, written))
         )
         if steers:
             depend_on(statement)
@@ -180,5 +161,4 @@ def steering_of(loop: ir.While, facts: Facts, storage: Callable[[str], Hashable]
     while known != len(variables) + len(roots):
         known = len(variables) + len(roots)
         matters(loop)
-    assigned = {target.name for statement in statements_in(loop.body) for target in targets_of(statement)}
-    return Steering(frozenset(variables & assigned), frozenset(roots), collective)
+    return Steering(frozenset(variables & assigned_in(loop)), frozenset(roots), collective)

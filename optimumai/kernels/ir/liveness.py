@@ -6,30 +6,22 @@ waiting threads' values back, and this analysis says which variables need that.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from functools import cache
 
 from optimumai.kernels import ir
-from optimumai.kernels.ir.analysis import names_in, operands_of, targets_of
+from optimumai.kernels.ir.analysis import names_in
+from optimumai.kernels.ir.effects import Jump
 
 Names = frozenset[str]
-
-
-@dataclass(frozen=True)
-class Jumps:
-    """What is live where `break`, `continue` and `return` lead."""
-
-    broken: Names = frozenset()
-    continued: Names = frozenset()
-    returned: Names = frozenset()
+Jumps = dict[Jump, Names]  # what is live where each kind of jump leads
 
 
 class Liveness:
     def __init__(self, body: ir.Block) -> None:
         self.after: dict[ir.Stmt, Names] = {}
         self.inside: dict[ir.Stmt, Names] = {}  # at the head of a loop, or at the start of an `else`
-        self._used = cache(lambda statement: frozenset(names_in(*operands_of(statement))))
-        self.at_entry = self._block(body, frozenset(), Jumps(), record=True)
+        self._used = cache(lambda statement: frozenset(names_in(*statement.operands)))
+        self.at_entry = self._block(body, frozenset(), {"return": frozenset()}, record=True)
 
     def _block(self, block: ir.Block, live: Names, jumps: Jumps, record: bool) -> Names:
         for statement in reversed(block):
@@ -39,15 +31,11 @@ class Liveness:
         return live
 
     def _statement(self, statement: ir.Stmt, live: Names, jumps: Jumps, record: bool) -> Names:
+        if jump := statement.effects.jump:
+            return jumps[jump]
         match statement:
-            case ir.Break():
-                return jumps.broken
-            case ir.Continue():
-                return jumps.continued
-            case ir.Return():
-                return jumps.returned
             case ir.Call():
-                return self._block(statement.body, live, replace(jumps, returned=live), record)
+                return self._block(statement.body, live, jumps | {"return": live}, record)
             case ir.If():
                 otherwise = self._block(statement.otherwise, live, jumps, record)
                 if record:
@@ -55,11 +43,15 @@ class Liveness:
                 return otherwise | self._block(statement.then, live, jumps, record)
             case ir.While() | ir.For():
                 return self._loop(statement, live, jumps, record)
-        return live - {target.name for target in targets_of(statement)}
+        if statement.effects.blocks:
+            raise ir.UnknownNode("the liveness analysis", type(statement))
+        return live - {target.name for target in statement.effects.assigns}
 
     def _loop(self, loop: ir.While | ir.For, live: Names, jumps: Jumps, record: bool) -> Names:
         # A second round exposes no name that the first does not, so one pass finds the head's set.
-        head = self._block(loop.body, frozenset(), Jumps(live, frozenset(), jumps.returned), record=False)
+        head = self._block(
+            loop.body, frozenset(), jumps | {"break": live, "continue": frozenset()}, record=False
+        )
         if isinstance(loop, ir.For):
             head = head - {loop.target.name} | live
         else:
@@ -68,5 +60,5 @@ class Liveness:
                 head |= live
         if record:
             self.inside[loop] = head
-            self._block(loop.body, head, Jumps(live, head, jumps.returned), record=True)
+            self._block(loop.body, head, jumps | {"break": live, "continue": head}, record=True)
         return head

@@ -4,33 +4,37 @@ A scalar's type is a NumPy dtype, and every conversion is a `Cast`, so no reader
 Tuples, dicts, lists, closures and helper functions are gone: helpers are inlined as `Call` blocks, and
 containers have become separate variables or local arrays. Expressions may read memory but change nothing.
 Nodes compare by identity, so each access is a place of its own that counters and findings can key on.
+
+Each node declares its effects. An analysis asks those, and so needs no change for a new node; a reader that gives
+nodes a meaning has a handler for each, and raises `UnknownNode` for any other.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Literal, dataclass_transform
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import Span
-
-if TYPE_CHECKING:
-    from optimumai.kernels.ir.ops import AtomicOp, Op
+from optimumai.kernels.diagnostics.languages import DialectName
+from optimumai.kernels.diagnostics.spans import Span
+from optimumai.kernels.ir.effects import LOOP_JUMPS, NO_EFFECTS, Effects, Flops, MemoryAccess, UnknownNode
+from optimumai.kernels.ir.intrinsics import AtomicOp, BlockVote, WarpKind
+from optimumai.kernels.ir.ops import Op
 
 BOOL = np.dtype(np.bool_)
 INT64 = np.dtype(np.int64)
 
 Space = Literal["global", "shared", "local", "constant"]
-DialectName = Literal["ctx", "cuda"]
 
 
 @dataclass(frozen=True)
 class ArrayType:
     dtype: np.dtype
     ndim: int
+    is_pointer: bool = False  # it has one axis, and no length
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -39,6 +43,14 @@ class Node:
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False)(cls)
+
+    def declare(self) -> Effects:
+        """What the node itself does, apart from its operands and the blocks inside it."""
+        return NO_EFFECTS
+
+    @cached_property
+    def effects(self) -> Effects:
+        return self.declare()
 
 
 # Expressions
@@ -71,6 +83,11 @@ class Apply(Node):
     type: np.dtype
     span: Span
 
+    def declare(self) -> Effects:
+        dtype = self.args[0].type
+        counts = self.op.flops and dtype.kind not in "biu"
+        return Effects(flops=Flops(self.op.flops, dtype, self.span)) if counts else NO_EFFECTS
+
 
 class Cast(Node):
     value: Expr
@@ -99,6 +116,9 @@ class Element(Node):
 class Load(Node):
     element: Element
     type: np.dtype
+
+    def declare(self) -> Effects:
+        return Effects(access=MemoryAccess("load", self.element))
 
 
 class Extent(Node):
@@ -157,25 +177,67 @@ class Restride(Node):
     type: ArrayType
 
 
-ArrayExpr = ArrayVar | Slice | Restride
+class Pointer(Node):
+    """C's `(T*)((char*)array + offset)`. Any index is right that stays inside the allocation, a negative one too.
+
+    It is fastest if it stays put: write `p++` as an integer variable that is added to each index.
+    """
+
+    array: ArrayExpr
+    offset: Expr
+    type: ArrayType
+
+
+ArrayExpr = ArrayVar | Slice | Restride | Pointer
 
 
 # Statements
 
 
-class Assign(Node):
+class Stmt(Node):
+    if TYPE_CHECKING:
+
+        @property
+        def span(self) -> Span: ...
+
+    def declare(self) -> Effects:
+        raise UnknownNode("the table of effects", type(self))
+
+    @cached_property
+    def operands(self) -> tuple[Node, ...]:
+        """What the statement itself evaluates: not what it assigns, nor the blocks inside it."""
+        operands = [child for child in children(self) if not isinstance(child, Stmt)]
+        for target in self.effects.assigns:
+            operands.remove(target)
+        return tuple(operands)
+
+
+Block = tuple[Stmt, ...]
+
+
+def _if_any(target: Var | None) -> tuple[Var, ...]:
+    return () if target is None else (target,)
+
+
+class Assign(Stmt):
     target: Var
     value: Expr
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(assigns=(self.target,))
 
-class Bind(Node):
+
+class Bind(Stmt):
     target: ArrayVar
     value: ArrayExpr
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(assigns=(self.target,))
 
-class Forget(Node):
+
+class Forget(Stmt):
     """Code that runs again begins afresh: this variable is unset, or this local array's `contents` are garbage.
     Only the checks care, so it needs no code on a GPU."""
 
@@ -183,49 +245,70 @@ class Forget(Node):
     span: Span
     contents: bool = False
 
+    def declare(self) -> Effects:
+        return Effects(assigns=() if self.contents else (self.variable,))
 
-class Store(Node):
+
+class Store(Stmt):
     element: Element
     value: Expr
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(access=MemoryAccess("store", self.element))
 
-class VectorLoad(Node):
+
+class VectorLoad(Stmt):
     """Neighbouring, aligned elements from `element` on, in one access."""
 
     targets: tuple[Var, ...]
     element: Element
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(assigns=self.targets, access=MemoryAccess("load", self.element, len(self.targets)))
 
-class VectorStore(Node):
+
+class VectorStore(Stmt):
     element: Element
     values: tuple[Expr, ...]
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(access=MemoryAccess("store", self.element, len(self.values)))
 
-class Atomic(Node):
+
+class Atomic(Stmt):
     target: Var | None  # receives the old value
     op: AtomicOp
     element: Element
-    operands: tuple[Expr, ...]  # of the element's dtype; for `cas`, the expected value and then the new one
+    arguments: tuple[Expr, ...]  # of the element's dtype; for `cas`, the expected value and then the new one
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(assigns=_if_any(self.target), access=MemoryAccess("atomic", self.element))
 
-class If(Node):
+
+class If(Stmt):
     condition: Expr
     then: Block
     otherwise: Block
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(blocks=(self.then, self.otherwise))
 
-class While(Node):
+
+class While(Stmt):
     condition: Expr
     body: Block
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(blocks=(self.body,), ends=LOOP_JUMPS)
 
-class For(Node):
+
+class For(Stmt):
     """A loop over `range`. All int64; the bounds are evaluated once, and the body never assigns `target`."""
 
     target: Var
@@ -235,53 +318,56 @@ class For(Node):
     body: Block
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(assigns=(self.target,), blocks=(self.body,), ends=LOOP_JUMPS)
 
-class Break(Node):
+
+class Break(Stmt):
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(jump="break")
 
-class Continue(Node):
+
+class Continue(Stmt):
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(jump="continue")
 
-class Call(Node):
+
+class Call(Stmt):
     """An inlined helper. Its arguments and result are ordinary assignments."""
 
     name: str
     body: Block
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(blocks=(self.body,), ends=("return",))
 
-class Return(Node):
+
+class Return(Stmt):
     """Leaves the innermost `Call`, or else ends the thread."""
 
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(jump="return")
 
-class Barrier(Node):
+
+class Barrier(Stmt):
     scope: Literal["block", "grid"]
     span: Span
-    vote: Literal["count", "and", "or"] | None = None  # over `predicate` (bool), into `target` (an integer)
+    vote: BlockVote | None = None  # over `predicate` (bool), into `target` (an integer)
     predicate: Expr | None = None
     target: Var | None = None
 
-
-WarpKind = Literal[
-    "sync",
-    "shfl",
-    "shfl_up",
-    "shfl_down",
-    "shfl_xor",
-    "ballot",
-    "any",
-    "all",
-    "uniform",
-    "match_any",
-    "activemask",
-]
+    def declare(self) -> Effects:
+        return Effects(assigns=_if_any(self.target), meets=self.scope, orders_memory=True)
 
 
-class Warp(Node):
+class Warp(Stmt):
     """An operation among the lanes that `mask` names (None: the whole warp). `mask`, `lane`, `width` are int64."""
 
     kind: WarpKind
@@ -292,10 +378,16 @@ class Warp(Node):
     mask: Expr | None = None
     width: Expr | None = None
 
+    def declare(self) -> Effects:
+        return Effects(assigns=_if_any(self.target), meets="warp", orders_memory=self.kind == "sync")
 
-class Fence(Node):
+
+class Fence(Stmt):
     scope: Literal["block", "device"]
     span: Span
+
+    def declare(self) -> Effects:
+        return Effects(orders_memory=True)
 
 
 class Formatted(Node):
@@ -303,39 +395,21 @@ class Formatted(Node):
     spec: str = ""  # as after the colon in an f-string
 
 
-class Print(Node):
+class Print(Stmt):
     parts: tuple[str | Formatted, ...]  # separators and the line's end are among the strings
     span: Span
 
+    def declare(self) -> Effects:
+        return Effects(prints=True)
 
-class Assert(Node):
+
+class Assert(Stmt):
     condition: Expr
     message: tuple[str | Formatted, ...]
     span: Span
 
-
-Stmt = (
-    Assign
-    | Bind
-    | Forget
-    | Store
-    | VectorLoad
-    | VectorStore
-    | Atomic
-    | If
-    | While
-    | For
-    | Break
-    | Continue
-    | Call
-    | Return
-    | Barrier
-    | Warp
-    | Fence
-    | Print
-    | Assert
-)
-Block = tuple[Stmt, ...]
+    def declare(self) -> Effects:
+        return Effects(may_fail=True)
 
 
 # The kernel
@@ -377,6 +451,10 @@ class Kernel(Node):
     body: Block
     span: Span
     sources: tuple[Source, ...] = ()
+
+    @property
+    def declarations(self) -> tuple[Param | Allocation, ...]:
+        return *self.params, *self.allocations
 
 
 @cache

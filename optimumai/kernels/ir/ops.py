@@ -39,15 +39,6 @@ class Op:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class AtomicOp:
-    name: str
-    combine: Callable[..., Any]  # (old value, *operands) -> new value; a ufunc where one exists
-    cuda: str
-    numba: str
-    doc: str
-
-
 def _infix(name: str, rule: Rule, function: Callable[..., Any], symbol: str, doc: str, flops: int = 1) -> Op:
     spelling = f"({{0}} {symbol} {{1}})"
     return Op(name, 2, rule, function, spelling, spelling, doc, flops, on_ints=function)
@@ -153,23 +144,6 @@ _RECORDS = (
 )
 # fmt: on
 OPS = {op.name: op for op in _RECORDS}
-
-ATOMICS = {
-    op.name: op
-    for op in (
-        AtomicOp("add", np.add, "atomicAdd", "add", "add to the cell"),
-        AtomicOp("min", np.fmin, "atomicMin", "min", "keep the smaller"),
-        AtomicOp("max", np.fmax, "atomicMax", "max", "keep the larger"),
-        AtomicOp("exch", lambda old, new: new, "atomicExch", "exch", "replace the cell"),
-        AtomicOp(
-            "cas",
-            lambda old, expected, new: np.where(old == expected, new, old),
-            "atomicCAS",
-            "cas",
-            "replace the cell if it holds the expected value",
-        ),
-    )
-}
 
 
 def wrap_int64(value: int) -> int:

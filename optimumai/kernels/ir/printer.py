@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+
+import numpy as np
 
 from optimumai.kernels import ir
 
@@ -19,15 +20,15 @@ def format_kernel(kernel: ir.Kernel) -> str:
     return "\n".join([*lines, *_block(kernel.body)])
 
 
-def _type(kind: Any) -> str:
+def _type(kind: np.dtype | ir.ArrayType) -> str:
     return f"{kind.dtype}[{', '.join(':' * kind.ndim)}]" if isinstance(kind, ir.ArrayType) else str(kind)
 
 
-def _list(nodes: Iterable[Any]) -> str:
+def _list(nodes: Iterable[ir.Node | str | None]) -> str:
     return ", ".join(format_expression(node) for node in nodes if node is not None)
 
 
-def format_expression(node: Any) -> str:
+def format_expression(node: ir.Node | str) -> str:
     text = format_expression
     match node:
         case str():
@@ -66,9 +67,11 @@ def format_expression(node: Any) -> str:
         case ir.Restride():
             layout = f"{text(node.offset)}, ({_list(node.shape)}), ({_list(node.strides)})"
             return f"restride({text(node.array)}, {node.type.dtype}, {layout})"
+        case ir.Pointer():
+            return f"pointer({text(node.array)}, {node.type.dtype}, {text(node.offset)})"
         case ir.Formatted():
             return f"format({text(node.value)}, {node.spec!r})" if node.spec else text(node.value)
-    raise TypeError(f"not an expression: {node!r}")
+    raise ir.UnknownNode("the printer", type(node))
 
 
 def _block(statements: ir.Block) -> Iterator[str]:
@@ -96,7 +99,7 @@ def _statement(node: ir.Stmt) -> list[str]:
         case ir.VectorStore():
             return [f"vector {text(node.element)} = {_list(node.values)}"]
         case ir.Atomic():
-            return [f"{_into(node.target)}atomic_{node.op.name}({_list([node.element, *node.operands])})"]
+            return [f"{_into(node.target)}atomic_{node.op.name}({_list([node.element, *node.arguments])})"]
         case ir.If():
             otherwise = ["else:", *_block(node.otherwise)] if node.otherwise else []
             return [f"if {text(node.condition)}:", *_block(node.then), *otherwise]
@@ -110,7 +113,7 @@ def _statement(node: ir.Stmt) -> list[str]:
         case ir.Call():
             return [f"call {node.name}:", *_block(node.body)]
         case ir.Barrier():
-            vote = f" {node.vote}({text(node.predicate)})" if node.vote else ""
+            vote = f" {node.vote}({text(node.predicate)})" if node.predicate else ""
             return [f"{_into(node.target)}barrier {node.scope}{vote}"]
         case ir.Warp():
             options = [f"{name}={text(x)}" for name, x in (("mask", node.mask), ("width", node.width)) if x]
@@ -122,4 +125,6 @@ def _statement(node: ir.Stmt) -> list[str]:
             return [f"print({_list(node.parts)})"]
         case ir.Assert():
             return [f"assert {_list([node.condition, *node.message])}"]
-    return [type(node).__name__.lower()]
+        case ir.Break() | ir.Continue() | ir.Return():
+            return [type(node).__name__.lower()]
+    raise ir.UnknownNode("the printer", type(node))

@@ -9,13 +9,13 @@ from typing import Any
 
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.findings import Finding, KernelError, Unsupported
-from optimumai.kernels.frontends.python.frontend import compile_kernel
+from optimumai.kernels.frontends.compiling import compile_kernel, front_end_of
 from optimumai.kernels.geometry import Geometry, invalid_launch
 from optimumai.kernels.sim import IOReport, Observer, Settings, Simulation, simulate
+from optimumai.kernels.sim.binding import BoundKernel
 from optimumai.kernels.sim.budget import DEFAULT_MAX_BYTES, DEFAULT_MAX_STEPS
 from optimumai.kernels.sim.machine import EngineName
 from optimumai.kernels.sim.memory.host_arrays import as_host
-from optimumai.kernels.sim.simulation import Program
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,14 +113,14 @@ def _geometry(kernel: Any, grid: Any, block: Any, args: Any, shared_bytes: int) 
         message = f"the kernel's arguments must be a tuple, not {type(args).__name__}"
         raise KernelError([Finding("type_error", "error", message, "A single argument needs a comma: (a,).")])
     geometry = Geometry.of(grid, block, shared_bytes)
-    if geometry.grid_size == 0 and getattr(kernel, "dialect", "ctx") == "cuda":
+    if geometry.grid_size == 0 and front_end_of(kernel).dialect == "cuda":
         raise invalid_launch("the grid has no blocks", "Skip the launch when there is no data.")
     return geometry
 
 
 def _program(
     kernel: Any, args: tuple[Any, ...], geometry: Geometry, strict: bool, engine: str | None
-) -> Program:
+) -> BoundKernel:
     try:
         compiled = compile_kernel(kernel, args, geometry)
     except Unsupported as unsupported:
@@ -133,7 +133,7 @@ def _program(
         return replace(
             program, warnings=[replace(finding, severity="warning") for finding in unsupported.findings]
         )
-    return Program.of(compiled.kernel, compiled.arguments, compiled.warnings)
+    return BoundKernel.of(*compiled)
 
 
 def _caller() -> tuple[str, int]:

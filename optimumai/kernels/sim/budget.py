@@ -7,11 +7,12 @@ whatever it holds. Engines count in *ticks*, a step's share for one thread.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Finding, Span
-from optimumai.kernels.ir.analysis import operands_of
+from optimumai.kernels.diagnostics.findings import Finding
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim.events import Work
 
 DEFAULT_MAX_STEPS = 20_000_000
@@ -19,26 +20,34 @@ DEFAULT_MAX_BYTES = 8 << 30
 TICKS_PER_STEP = 1024
 STEPS_AFTER_AN_ERROR = 400_000  # enough to find and count the other faults, but not to wait for a runaway
 
-PRICES: dict[type, int] = {
-    ir.Apply: 1,
-    ir.Cast: 1,
-    ir.Select: 4,
-    ir.Load: 3,
-    ir.Slice: 10,
-    ir.Restride: 10,
-    ir.Store: 10,
-    ir.VectorLoad: 12,
-    ir.VectorStore: 30,
-    ir.Atomic: 40,
-    ir.If: 3,
-    ir.While: 3,
-    ir.For: 1,
-    ir.Barrier: 20,
-    ir.Warp: 25,
-    ir.Fence: 20,
-    ir.Print: 5,
-    ir.Assert: 3,
-}
+_FREE = (ir.Const, ir.Var, ir.Id, ir.ArrayVar, ir.Element, ir.Cut, ir.Extent, ir.Stride, ir.Formatted)
+PRICES = ir.Handlers[int](
+    "the table of prices",
+    {
+        **dict.fromkeys(
+            (*_FREE, ir.Assign, ir.Bind, ir.Forget, ir.Break, ir.Continue, ir.Call, ir.Return), 0
+        ),
+        ir.Apply: 1,
+        ir.Cast: 1,
+        ir.Select: 4,
+        ir.Load: 3,
+        ir.Slice: 10,
+        ir.Restride: 10,
+        ir.Pointer: 10,
+        ir.Store: 10,
+        ir.VectorLoad: 12,
+        ir.VectorStore: 30,
+        ir.Atomic: 40,
+        ir.If: 3,
+        ir.While: 3,
+        ir.For: 1,
+        ir.Barrier: 20,
+        ir.Warp: 25,
+        ir.Fence: 20,
+        ir.Print: 5,
+        ir.Assert: 3,
+    },
+)
 
 
 def work_of(nodes: Iterable[ir.Node]) -> Work:
@@ -49,12 +58,12 @@ def work_of(nodes: Iterable[ir.Node]) -> Work:
         if isinstance(node, ir.Stmt):
             executed += [
                 node,
-                *(inner for operand in operands_of(node) for inner in _always_evaluated(operand)),
+                *(inner for operand in node.operands for inner in _always_evaluated(operand)),
             ]
         else:
             executed += _always_evaluated(node)
-    operations = tuple(node for node in executed if isinstance(node, ir.Apply))
-    return Work(nodes, operations, sum(PRICES.get(type(node), 0) for node in executed))
+    operations = tuple(node for node in executed if node.effects.flops)
+    return Work(nodes, operations, sum(PRICES[type(node)] for node in executed))
 
 
 def _always_evaluated(node: ir.Node) -> Iterator[ir.Node]:
@@ -63,28 +72,41 @@ def _always_evaluated(node: ir.Node) -> Iterator[ir.Node]:
     yield node
 
 
+_TOO_LARGE = "this launch is too large to simulate: it needs about {:,} {}, and the budget is {:,}"
+_HINTS = {
+    "steps_spent": "Check that the loop can end. If the work is really this large, {}.",
+    "too_many_steps": "Use a smaller size, or {} (a million steps take about a second).",
+    "too_many_bytes": "Use a smaller size, or {}.",
+}
+HowToRaise = Callable[[str, int | None], str]  # from an option of `launch`, and a size that would do
+
+
+def _by_argument(option: str, size: int | None) -> str:
+    return f"pass {option}={size:_} to launch" if size else f"pass a larger {option} to launch"
+
+
+def with_remedy(finding: Finding, how: HowToRaise) -> Finding:
+    """A spent budget is raised in the words of the interface that made the launch."""
+    if finding.code not in _HINTS:
+        return finding
+    option, size = str(finding.details["option"]), 2 * int(finding.details.get("needed", 0))
+    return replace(finding, hint=_HINTS[finding.code].format(how(option, size or None)))
+
+
+def _limit(span: Span | None, code: str, message: str, **details: str | int) -> Finding:
+    return with_remedy(Finding.at(span, "limit", message, code=code, details=details), _by_argument)
+
+
 def spent(span: Span | None, max_steps: int) -> Finding:
-    return Finding.at(
-        span,
-        "limit",
-        f"this loop used up the launch's budget of {max_steps:,} steps",
-        "Check that the loop can end. If the work is really this large, pass a larger max_steps to launch.",
-    )
+    message = f"this loop used up the launch's budget of {max_steps:,} steps"
+    return _limit(span, "steps_spent", message, option="max_steps")
 
 
 def too_large(span: Span | None, needed: int, max_steps: int) -> Finding:
-    return Finding.at(
-        span,
-        "limit",
-        f"this launch is too large to simulate: it needs about {needed:,} steps, and the budget is {max_steps:,}",
-        f"Use a smaller size, or pass max_steps={2 * needed:_} to launch (a million steps take about a second).",
-    )
+    message = _TOO_LARGE.format(needed, "steps", max_steps)
+    return _limit(span, "too_many_steps", message, option="max_steps", needed=needed)
 
 
 def too_much_memory(needed: int, max_bytes: int) -> Finding:
-    return Finding.at(
-        None,
-        "limit",
-        f"this launch is too large to simulate: it needs about {needed:,} bytes, and the budget is {max_bytes:,}",
-        f"Use a smaller size, or pass max_bytes={2 * needed:_} to launch.",
-    )
+    message = _TOO_LARGE.format(needed, "bytes", max_bytes)
+    return _limit(None, "too_many_bytes", message, option="max_bytes", needed=needed)

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Finding, Span
+from optimumai.kernels.diagnostics.findings import AccessKind, Finding
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim.lanes import Chunk, Lanes
 from optimumai.kernels.sim.lazy import lazy
-from optimumai.kernels.sim.memory.allocations import Array
+from optimumai.kernels.sim.memory.allocations import Array, Memory
 
 if TYPE_CHECKING:
     from optimumai.kernels.sim.machine import Machine
-
-AccessKind = Literal["load", "store", "atomic"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +33,11 @@ class Site:
     def size(self) -> int:
         return self.dtype.itemsize * self.elements
 
-    @property
-    def alignment(self) -> int:
-        """What a vector access's address must be a multiple of. The widest instruction moves 16 bytes."""
-        return min(self.size, 16)
+    def alignment(self, memory: Memory) -> int:
+        """What its address must be a multiple of. The widest instruction moves 16 bytes."""
+        if self.elements > 1:
+            return min(self.size, 16)
+        return 1 if memory.packed else self.dtype.alignment
 
 
 class Access:
@@ -105,7 +105,9 @@ class Work:
     """Straight-line code: statements (of a branch or loop, only the header), or one side of a `Select`."""
 
     nodes: tuple[ir.Node, ...]
-    operations: tuple[ir.Apply, ...]  # those that every thread executes, so none inside a `Select`'s sides
+    operations: tuple[
+        ir.Node, ...
+    ]  # those with flops that every thread runs, so none inside a `Select`'s sides
     steps: int  # its price (see budget.py)
 
 

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
-from optimumai.kernels.diagnostics.findings import Finding, OtherAccess, Span
-from optimumai.kernels.ir import DialectName
+from optimumai.kernels.diagnostics.findings import Finding, OtherAccess
+from optimumai.kernels.diagnostics.log import FindingLog, Identity
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim.events import Site
 from optimumai.kernels.sim.memory.allocations import Array
 
 Who = tuple[int, int]  # a block and a thread
 
 VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates"}
-SPELLINGS = {
-    "ctx": {"barrier": "ctx.syncthreads()", "atomic": "ctx.atomic_add", "fence": "ctx.threadfence()"},
-    "cuda": {"barrier": "cuda.syncthreads()", "atomic": "cuda.atomic.add", "fence": "cuda.threadfence()"},
-}
 
 
 class Stop(Exception):
@@ -43,18 +39,14 @@ class LookCloser(Exception):
     """A check's shortcut has failed. The launch starts again without shortcuts."""
 
 
-class FaultLog:
+class FaultLog(FindingLog):
     def __init__(self, listeners: Sequence[Callable[[Finding], None]] = ()) -> None:
+        super().__init__()
         self._listeners = listeners
-        self._first: dict[tuple[Any, ...], Finding] = {}
-        self._counts: dict[tuple[Any, ...], int] = {}
         self.has_error = False
 
     def add(self, finding: Finding) -> None:
-        lines = frozenset((party.file, party.line) for party in (finding, finding.other) if party)
-        key = (finding.kind, finding.severity, finding.array, lines)
-        self._first.setdefault(key, finding)
-        self._counts[key] = self._counts.get(key, 0) + finding.count
+        super().add(finding)
         self.has_error |= finding.severity == "error"
         for listen in self._listeners:
             listen(finding)
@@ -64,18 +56,18 @@ class FaultLog:
         return Stop()
 
     def findings(self) -> list[Finding]:
-        return [
-            replace(finding, count=self._counts[key])
-            for key, finding in self._first.items()
-            if not self._explained(finding, key[-1])
-        ]
+        return [finding for finding in super().findings() if not self._explained(Identity.of(finding))]
 
-    def _explained(self, finding: Finding, lines: frozenset[Any]) -> bool:
+    def _explained(self, it: Identity) -> bool:
         """Whether another finding says it better."""
-        if finding.kind == "uninitialized":
+        if it.kind == "uninitialized":
             # A read that races with the write may run before it or not; the race is the fault.
-            return any(key[:3] == ("race", "error", finding.array) and lines <= key[3] for key in self._first)
-        return finding.severity == "warning" and (finding.kind, "error", finding.array, lines) in self._first
+            races = (other for other in self._first if (other.kind, other.severity) == ("race", "error"))
+            return any(race.subject == it.subject and it.lines <= race.lines for race in races)
+        errors = (other for other in self._first if other.severity == "error")
+        return it.severity == "warning" and any(
+            it._replace(code=e.code, severity="error") == e for e in errors
+        )
 
 
 def element(label: str, index: Sequence[int]) -> str:
@@ -90,13 +82,15 @@ def _about(
     site: Site, array: Array, index: tuple[int, ...], who: Who, count: int, remark: str
 ) -> dict[str, Any]:
     action = f"{VERBS[site.kind]} {element(array.label, index)}{remark}"
-    return {"array": array.label, "index": index, "action": action, **_by(who, count)}
+    return {"array": array.label, "index": index, "action": action, "access": site.kind, **_by(who, count)}
 
 
 def out_of_bounds(
     site: Site, array: Array, index: tuple[int, ...], shape: tuple[int, ...], who: Who, count: int = 1
 ) -> Finding:
     """`shape` has the extent that each index was held against."""
+    if array.memory.state != "live":
+        return outside_allocation(site, array, sum(index[-1:]) * site.dtype.itemsize, who, count)
     extent = (
         f"it has {shape[0]:,} element{'s' * (shape[0] != 1)}" if len(shape) == 1 else f"its shape is {shape}"
     )
@@ -132,18 +126,60 @@ def negative_index(site: Site, array: Array, index: tuple[int, ...], who: Who, c
         f"negative index into `{array.label}`",
         "Numba counts it from the end, and CUDA C reads outside the array. If you did not mean it, add a guard.",
         "warning",
+        code="negative_index",
         **_about(site, array, index, who, count, ", which wraps round"),
     )
 
 
-def misaligned(site: Site, array: Array, index: tuple[int, ...], who: Who, count: int = 1) -> Finding:
+def outside_allocation(site: Site, array: Array, offset: int, who: Who, count: int = 1) -> Finding:
+    """`offset` is in bytes from the array's first element."""
+    memory, index = array.memory, (offset // site.dtype.itemsize,)
+    if memory.state != "live":
+        remark, (code, message, hint) = "", _DANGLING[memory.state]
+    else:
+        first = -array.offset * memory.cell_size
+        code, message = "outside_allocation", f"out of bounds on {memory.space} array `{{}}`"
+        last = first + memory.cells * memory.cell_size - 1
+        remark = f", at byte {offset:,}, but its allocation reaches from byte {first:,} to {last:,}"
+        hint = (
+            "Check the pointer's offset together with the index, and the size that was allocated, in bytes."
+        )
+    about = _about(site, array, index, who, count, remark)
+    return Finding.at(site.span, "out_of_bounds", message.format(array.label), hint, code=code, **about)
+
+
+_DANGLING = {
+    "null": ("null_pointer", "`{}` is a null pointer", "Allocate its memory before the launch."),
+    "freed": (
+        "use_after_free",
+        "`{}` points to memory that has been freed",
+        "Keep the allocation, or the array that owns it, until the last launch that uses it.",
+    ),
+}
+
+
+def misaligned(
+    site: Site, array: Array, index: tuple[int, ...], address: int, who: Who, count: int = 1
+) -> Finding:
+    if site.elements > 1:
+        what, remark = "vector access", f" as the first of {site.elements} elements"
+        hint = (
+            f"The {site.elements} elements must be neighbours in memory, and start at a multiple of "
+            f"{site.elements} from the start of the allocation. Use single accesses for the rest."
+        )
+    else:
+        alignment = max(site.alignment(array.memory), array.memory.cell_size)
+        what, remark = (
+            "access",
+            f" as a {site.dtype}, {address % alignment} bytes past a multiple of {alignment}",
+        )
+        hint = (
+            f"A GPU moves a {site.dtype} only at a multiple of {alignment} bytes from the start of the "
+            "allocation. Start the view at such a place."
+        )
+    about = _about(site, array, index, who, count, remark)
     return Finding.at(
-        site.span,
-        "out_of_bounds",
-        f"misaligned vector access to `{array.label}`",
-        f"The {site.elements} elements must be neighbours in memory, and start at a multiple of {site.elements} "
-        "from the start of the allocation. Use single accesses for the rest.",
-        **_about(site, array, index, who, count, f" as the first of {site.elements} elements"),
+        site.span, "out_of_bounds", f"misaligned {what} to `{array.label}`", hint, code="misaligned", **about
     )
 
 
@@ -156,6 +192,7 @@ def read_only(site: Site, array: Array, who: Who, count: int = 1) -> Finding:
         "Write the result to another array, or pass a writable copy as an argument.",
         array=array.label,
         action=f"{VERBS[site.kind]} {array.label}",
+        access=site.kind,
         **_by(who, count),
     )
 
@@ -185,6 +222,7 @@ def returned_before_barrier(span: Span, who: Who, count: int = 1) -> Finding:
         "Current GPUs allow this, but the work that those threads would have done for the block is not done. "
         "It is safer to keep every thread alive and guard only its loads and stores.",
         "warning",
+        code="returned_before_barrier",
         action="never gets here",
         **_by(who, count),
     )
@@ -197,8 +235,9 @@ def different_barriers(span: Span, who: Who, other_span: Span, other: Who, count
         "threads of one block wait at different barriers",
         "Every thread of a block must reach the same barrier. Move it out of the `if`, or give every thread "
         "the same number of rounds in the loop.",
+        code="different_barriers",
         action="waits here",
-        other=OtherAccess(other_span.file, other_span.line, other_span.text, *other, "waits here"),
+        other=OtherAccess.at(other_span, *other, "waits here"),
         **_by(who, count),
     )
 
@@ -209,6 +248,7 @@ def absent_lane(span: Span, who: Who, lane: int, count: int = 1) -> Finding:
         "barrier_divergence",
         "a warp operation names a lane that does not take part",
         "Move it out of the branch, so that the whole warp gets here, or give a mask of just the lanes that do.",
+        code="absent_lane",
         action=f"waits for lane {lane}, which is still running elsewhere",
         **_by(who, count),
     )
@@ -220,6 +260,7 @@ def outside_own_mask(span: Span, who: Who, mask: int, count: int = 1) -> Finding
         "barrier_divergence",
         "a thread runs a warp operation whose mask leaves it out",
         "Only the lanes that the mask names may get here. Guard the call, or widen the mask.",
+        code="outside_own_mask",
         action=f"is lane {who[1] % 32}, which is not in the mask {mask:#010x}",
         **_by(who, count),
     )
@@ -231,6 +272,7 @@ def endless_loop(span: Span, who: Who, count: int = 1) -> Finding:
         "hang",
         "this loop never ends",
         "Make sure that every round changes something that the loop's condition depends on.",
+        code="endless_loop",
         action="comes back to a state that it has been in before",
         **_by(who, count),
     )
@@ -243,10 +285,7 @@ def deadlock(span: Span, who: Who, count: int = 1) -> Finding:
         "deadlock: this loop waits for a change that no thread can make",
         "Every other thread has finished or is waiting too. Check that the flag is set, or the lock released, "
         "on every path.",
+        code="deadlock",
         action="waits here for ever",
         **_by(who, count),
     )
-
-
-def spelling(dialect: DialectName, what: str) -> str:
-    return SPELLINGS[dialect][what]

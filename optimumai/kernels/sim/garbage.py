@@ -10,9 +10,10 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from optimumai.kernels.diagnostics.findings import Finding, Span
-from optimumai.kernels.ir import DialectName
-from optimumai.kernels.sim.faults import element, spelling
+from optimumai.kernels.diagnostics.findings import Finding
+from optimumai.kernels.diagnostics.languages import LANGUAGES, DialectName
+from optimumai.kernels.diagnostics.spans import Span
+from optimumai.kernels.sim.faults import element
 from optimumai.kernels.sim.lanes import Chunk
 from optimumai.kernels.sim.memory.allocations import Array
 
@@ -59,11 +60,12 @@ class Origins:
         facts: dict[str, Any] = {"block": int(self._chunk.blocks[column]), "thread": thread, "count": count}
         if isinstance(source, Array):
             index = source.index_of(detail)
-            facts.update(array=source.label, index=index)
+            facts.update(code="unwritten_cell", array=source.label, index=index, access="load")
             message = f"uninitialized read of {source.memory.space} array `{source.label}`"
             action = f"reads {element(source.label, index)}, which nothing has written"
             hint = self._hint_for(source)
         elif source is None:
+            facts.update(code="absent_source_lane", details={"lane": detail})
             message = "shuffle from a lane that is not there"
             action = f"reads from lane {detail}, which returned, skipped this line, or is outside the mask or block"
             hint = (
@@ -71,6 +73,7 @@ class Origins:
                 "that is a multiple of 32. Give the spare lanes a neutral value such as 0."
             )
         else:
+            facts.update(code="unset_variable", details={"name": source})
             message = f"uninitialized variable `{source}`"
             action = f"reads `{source}`, which it has not set"
             hint = f"Give `{source}` a value before the branch or loop that sets it."
@@ -81,7 +84,7 @@ class Origins:
         if array.memory.space == "shared":
             return (
                 "Shared memory starts as garbage. Write every cell that is read, edges and padding too "
-                f"(0 suits a sum), and call {spelling(self._dialect, 'barrier')} before reading."
+                f"(0 suits a sum), and call {LANGUAGES[self._dialect].barrier} before reading."
             )
         return (
             f"`{array.label}` starts as garbage, not as zeros. Set each cell before you read it or add to it."

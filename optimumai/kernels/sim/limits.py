@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from optimumai.kernels import geometry as cuda
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Finding, KernelError, Span
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.machine import bytes_of, static_bytes
 

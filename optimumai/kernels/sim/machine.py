@@ -11,7 +11,8 @@ from typing import Any, Literal
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.languages import DialectName
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim import budget
@@ -19,7 +20,7 @@ from optimumai.kernels.sim.events import Access, Listener, Observer
 from optimumai.kernels.sim.faults import FaultLog, Stop
 from optimumai.kernels.sim.garbage import Origins
 from optimumai.kernels.sim.lanes import Chunk
-from optimumai.kernels.sim.memory.allocations import Array, Memory, cell_bytes
+from optimumai.kernels.sim.memory.allocations import Array, Memory, cell_bytes, is_packed
 from optimumai.kernels.sim.printing import Printer
 
 EngineName = Literal["lockstep", "threads"]
@@ -48,7 +49,7 @@ class Machine:
     def __init__(
         self,
         kernel: ir.Kernel | None,
-        dialect: ir.DialectName,
+        dialect: DialectName,
         geometry: Geometry,
         settings: Settings,
         arguments: dict[str, Any],
@@ -138,7 +139,9 @@ class Machine:
             ]
             space, tracked = allocations[0].space, self.settings.checks and not allocations[0].filled
             columns = blocks if space == "shared" else blocks * threads
-            return Memory.blank(space, size, math.gcd(*map(cell_bytes, types)), columns, tracked)
+            memory = Memory.blank(space, size, math.gcd(*map(cell_bytes, types)), columns, tracked)
+            memory.packed = any(map(is_packed, types))
+            return memory
 
         dynamic = [allocation for allocation in self.kernel.allocations if allocation.shape is None]
         pool = memory_for(dynamic, self.geometry.shared_bytes) if dynamic else None

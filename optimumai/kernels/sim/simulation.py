@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,8 +11,8 @@ import numpy as np
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim import budget, limits, lockstep
+from optimumai.kernels.sim.binding import BoundKernel
 from optimumai.kernels.sim.checks import CHECKS
 from optimumai.kernels.sim.counters.report import IOReport
 from optimumai.kernels.sim.counters.tally import Counters
@@ -20,42 +20,16 @@ from optimumai.kernels.sim.events import Observer
 from optimumai.kernels.sim.faults import Handover, LookCloser, Stop, Waiting
 from optimumai.kernels.sim.lockstep.deadlock import Standstill
 from optimumai.kernels.sim.machine import EngineName, Machine, Settings
-from optimumai.kernels.sim.memory.arguments import GlobalMemory, HostArray, Snapshot
+from optimumai.kernels.sim.memory.arguments import GlobalMemory, Snapshot
 
 FEW_THREADS = 2048  # the per-thread engine finds a deadlock among this many at once
-
-
-@dataclass(frozen=True)
-class Program:
-    """What is to run: IR, or as a last resort the learner's own Python."""
-
-    dialect: ir.DialectName
-    hosts: Sequence[HostArray]
-    scalars: dict[str, Any]
-    kernel: ir.Kernel | None = None
-    python: Callable[[Machine], None] | None = None
-    why_python: str = ""
-    warnings: Sequence[Finding] = ()
-
-    @classmethod
-    def of(cls, kernel: ir.Kernel, arguments: Sequence[Any], warnings: Sequence[Finding] = ()) -> Program:
-        facts = facts_of(kernel)
-        hosts, scalars = [], {}
-        for param, value in zip(kernel.params, arguments, strict=True):
-            name = param.variable.name
-            if isinstance(param.variable, ir.ArrayVar):
-                seen_as = frozenset(facts.seen_as.get(name, ()))
-                hosts.append(HostArray(name, param.label, value, name in facts.written, param.space, seen_as))
-            else:
-                scalars[name] = value
-        return cls(kernel.dialect, hosts, scalars, kernel, warnings=warnings)
 
 
 @dataclass(frozen=True, repr=False)
 class Simulation:
     """A finished launch, sound or not."""
 
-    program: Program
+    program: BoundKernel
     geometry: Geometry
     settings: Settings
     engine: EngineName
@@ -87,7 +61,7 @@ class Simulation:
 
 
 def simulate(
-    program: Program, geometry: Geometry, settings: Settings, observers: Sequence[Observer] = ()
+    program: BoundKernel, geometry: Geometry, settings: Settings, observers: Sequence[Observer] = ()
 ) -> Simulation:
     """Run the program. If there is an error among the findings, the arrays are left as they were.
 
@@ -179,7 +153,7 @@ def simulate(
 
 def _run(
     machine: Machine,
-    program: Program,
+    program: BoundKernel,
     engine: EngineName,
     first_blocks: Sequence[int],
     standstill: Standstill | None,

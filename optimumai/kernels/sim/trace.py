@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Finding, KernelError, OtherAccess, Span
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, OtherAccess
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.counters.records import SiteRecord
 from optimumai.kernels.sim.events import Access, Listener, Observer
-from optimumai.kernels.sim.faults import VERBS
 from optimumai.kernels.sim.lanes import Chunk, Lanes
 from optimumai.kernels.sim.machine import Machine
 from optimumai.kernels.sim.memory.allocations import Array
@@ -103,7 +103,7 @@ class Evidence:
 
     def __init__(self, finding: Finding) -> None:
         self.finding = finding
-        self.parties: list[Finding | OtherAccess] = [finding, *filter(None, [finding.other])]
+        self.parties: list[Finding | OtherAccess] = finding.parties[::-1]
         self.steps: list[Step | None] = [None] * len(self.parties)
         self.is_access = finding.kind in ("race", "uninitialized") and finding.index is not None
         self.due = False  # the fault has happened, and has no step yet
@@ -121,6 +121,7 @@ class Evidence:
             for side, party in enumerate(self.parties):
                 if (
                     (party.block, party.file, party.line) == (block, step.span.file, step.span.line)
+                    and party.callers == step.span.callers
                     and step.array.memory is array.memory
                     and self._is_kind(party, step)
                     and step.touches(party.thread, finding.index, array)
@@ -130,7 +131,7 @@ class Evidence:
     def _is_kind(self, party: Finding | OtherAccess, step: Step) -> bool:
         if self.finding.kind == "uninitialized":
             return step.kind == "atomic" or (step.others is not None and party.thread in step.others)
-        return party.action.removeprefix("over").startswith(VERBS[step.kind])
+        return party.access == step.kind
 
     def _separated_by(self, block: int, barrier: Step) -> bool:
         if barrier.kind == "grid barrier":

@@ -9,12 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from optimumai.kernels.diagnostics.findings import KernelError
-from optimumai.kernels.frontends.python.frontend import compile_kernel
+from optimumai.kernels.frontends.compiling import compile_kernel
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.ir.analysis import facts_of
+from optimumai.kernels.sim.binding import BoundKernel
 from optimumai.kernels.sim.machine import Settings
 from optimumai.kernels.sim.memory.host_arrays import as_host
-from optimumai.kernels.sim.simulation import Program, Simulation, simulate
+from optimumai.kernels.sim.simulation import Simulation, simulate
 from optimumai.kernels.timing.compiler.passes import MOST_REGISTERS
 from optimumai.kernels.timing.gpus import Gpu, gpu_named
 from optimumai.kernels.timing.machine.analytical import Analysis, no_launch
@@ -88,7 +89,7 @@ def run_sample(kernel: Any, args: Sequence[Any], sample: Sample) -> tuple[Simula
         raise TypeError(f"the kernel's arguments must be a tuple, not {type(args).__name__}")
     zeros: list[np.ndarray] = []
     compiled = compile_kernel(kernel, as_host(tuple(with_arrays(args, zeros))), sample.geometry)
-    program = Program.of(compiled.kernel, compiled.arguments)
+    program = BoundKernel.of(compiled.kernel, compiled.arguments)
     unknown = {host.name for host in program.hosts if any(np.may_share_memory(host.data, it) for it in zeros)}
     notes = check_independence(compiled.kernel, unknown)
     if facts_of(compiled.kernel).syncs_grid:
@@ -102,7 +103,7 @@ def run_sample(kernel: Any, args: Sequence[Any], sample: Sample) -> tuple[Simula
     return run, notes
 
 
-def _simulate(program: Program, sample: Sample, scratch: set[str]) -> Simulation:
+def _simulate(program: BoundKernel, sample: Sample, scratch: set[str]) -> Simulation:
     hosts = [
         replace(host, data=host.data.copy("K")) if host.written and host.name not in scratch else host
         for host in program.hosts
@@ -111,7 +112,7 @@ def _simulate(program: Program, sample: Sample, scratch: set[str]) -> Simulation
     return simulate(replace(program, hosts=hosts), sample.geometry, settings, [sample])
 
 
-def _run_shortened(program: Program, sample: Sample, scratch: set[str]) -> Simulation | None:
+def _run_shortened(program: BoundKernel, sample: Sample, scratch: set[str]) -> Simulation | None:
     """Try a few rounds of the long loop, and then as many as there is time for."""
     assert program.kernel is not None
     if (loop := long_loop(program.kernel, sample.geometry)) is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
-from optimumai.kernels.diagnostics.findings import file_name
+from optimumai.kernels.diagnostics.spans import file_name
 from optimumai.kernels.timing.gpus import Gpu
 from optimumai.kernels.timing.records import BOUNDS, STATES, Estimate, Timeline, WarpTimeline
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import linecache
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from pygments.lexers.python import PythonLexer
+from pygments.lexers import get_lexer_by_name
 from pygments.token import Token
 
-from optimumai.kernels.diagnostics.findings import Finding, OtherAccess, Span, file_name
+from optimumai.kernels.diagnostics.findings import Finding, OtherAccess
+from optimumai.kernels.diagnostics.languages import LANGUAGES
+from optimumai.kernels.diagnostics.spans import Span, file_name
 from optimumai.kernels.sim import Counts, Simulation
-from optimumai.kernels.sim.faults import element
 
 Place = tuple[str, int]  # a file and a line
 
@@ -60,6 +60,7 @@ class Listing:
     def __init__(self, run: Simulation, visited: Iterable[Span]) -> None:
         self.passages: list[Passage] = []
         self.lines: dict[Place, Line] = {}
+        self._lexer = LANGUAGES[run.program.dialect].lexer
         texts = _texts(run, visited)
         files = list(dict.fromkeys(file for file, _ in texts))
         places = sorted(texts, key=lambda place: (files.index(place[0]), place[1]))
@@ -67,7 +68,7 @@ class Listing:
             self._add_passage(file, {place[1]: texts[place] for _, place in neighbours})
         self._add_costs(run.io_report.by_line)
         for finding in run.findings:
-            for party in _parties(finding):
+            for party in finding.parties:
                 if line := self.lines.get((party.file or "", party.line or 0)):
                     line.notes.append((finding.severity, _note(finding, party)))
 
@@ -77,7 +78,7 @@ class Listing:
 
     def _add_passage(self, file: str, texts: dict[int, str]) -> None:
         margin = min((len(text) - len(text.lstrip()) for text in texts.values() if text.strip()), default=0)
-        highlighted = _highlight([text[margin:].rstrip() for text in texts.values()])
+        highlighted = _highlight([text[margin:].rstrip() for text in texts.values()], self._lexer)
         for number, tokens in zip(texts, highlighted, strict=False):
             self.lines[file, number] = Line(len(self.lines), number, tokens)
         self.passages.append(Passage(file_name(file), [self.lines[file, number] for number in texts]))
@@ -94,17 +95,8 @@ class Listing:
             ]
 
 
-def _parties(finding: Finding) -> list[Finding | OtherAccess]:
-    return [finding.other, finding] if finding.other else [finding]
-
-
 def _note(finding: Finding, party: Finding | OtherAccess) -> str:
-    action = party.action
-    if finding.kind == "race" and finding.array and finding.index is not None and " it as " not in action:
-        # On its own line, the second access cannot lean on the first for the cell's name.
-        action = re.sub(
-            r"(?<=s) it\b", lambda _: f" {element(finding.array or '', finding.index or ())}", action, count=1
-        )
+    action = finding.details.get("action_alone", party.action) if party is finding else party.action
     return f"thread {party.thread} of block {party.block} {action}" if action else finding.message
 
 
@@ -130,7 +122,7 @@ def _texts(run: Simulation, visited: Iterable[Span]) -> dict[Place, str]:
             texts[source.file, number] = text
     records = run.io_report.records
     spans = {*visited, *records.barriers, *(record.site.span for record in records.sites)}
-    for party in (party for finding in run.findings for party in _parties(finding)):
+    for party in (party for finding in run.findings for party in finding.parties):
         if party.file and party.line:
             spans.add(Span(party.file, party.line, text=party.source))
     unknown = sorted((s.file, s.line, s.text) for s in spans if (s.file, s.line) not in texts)
@@ -148,9 +140,9 @@ def _texts(run: Simulation, visited: Iterable[Span]) -> dict[Place, str]:
     return texts
 
 
-def _highlight(lines: list[str]) -> list[list[tuple[str, str]]]:
+def _highlight(lines: list[str], lexer: str) -> list[list[tuple[str, str]]]:
     highlighted: list[list[tuple[str, str]]] = [[]]
-    for _, token, text in PythonLexer().get_tokens_unprocessed("\n".join(lines) + "\n"):
+    for _, token, text in get_lexer_by_name(lexer).get_tokens_unprocessed("\n".join(lines) + "\n"):
         style = next((style for kind, style in STYLES if token in kind), "")
         for position, part in enumerate(text.split("\n")):
             if position:

@@ -8,9 +8,11 @@ import pytest
 
 from optimumai.kernels import backends, ir
 from optimumai.kernels.backends import launching
-from optimumai.kernels.diagnostics.findings import Span
-from optimumai.kernels.frontends.python.frontend import Compiled, compile_kernel
-from optimumai.kernels.ir.ops import ATOMICS, OPS, convert
+from optimumai.kernels.diagnostics.spans import Span
+from optimumai.kernels.frontends.compiling import compile_kernel
+from optimumai.kernels.frontends.protocol import CompiledKernel
+from optimumai.kernels.ir.intrinsics import ATOMICS
+from optimumai.kernels.ir.ops import OPS, convert
 from tests.kernels.backends.compiling import compile_with_numba, compile_with_nvrtc
 
 HERE = Span("operations", 1)
@@ -23,7 +25,7 @@ NARROW = ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"]
 def kernels_given_as_ir(monkeypatch):
     def compile_or_pass(kernel, args, geometry):
         return (
-            Compiled(kernel, args)
+            CompiledKernel(kernel, args)
             if isinstance(kernel, ir.Kernel)
             else compile_kernel(kernel, args, geometry)
         )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from optimumai.kernels.diagnostics.findings import KernelError, Unsupported
-from optimumai.kernels.frontends.python.frontend import compile_kernel
+from optimumai.kernels.frontends.compiling import compile_kernel
 from optimumai.kernels.geometry import Geometry
 from tests.support import define
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from optimumai.kernels import launch
-from optimumai.kernels.frontends.python.frontend import compile_kernel
+from optimumai.kernels.frontends.compiling import compile_kernel
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.ir.printer import format_kernel
 from tests.support import define

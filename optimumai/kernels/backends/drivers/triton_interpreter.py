@@ -17,7 +17,8 @@ from unittest.mock import patch
 import numpy as np
 from triton.runtime import autotuner, interpreter, jit
 
-from optimumai.kernels.diagnostics.findings import Finding, KernelError, Span
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.spans import Span
 
 _ONE_AT_A_TIME = threading.RLock()  # the interpreter works by changing `triton.language` itself
 # The interpreter's memory operations: what each does, and where its mask is among its arguments.

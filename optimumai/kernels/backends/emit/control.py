@@ -12,7 +12,7 @@ import numpy as np
 from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.names import Names
 from optimumai.kernels.backends.emit.program import NOWHERE, Comment, apply, mentions, rebuild
-from optimumai.kernels.ir.analysis import statements_in, targets_of
+from optimumai.kernels.ir.analysis import statements_in
 
 Statements = tuple[Any, ...]
 
@@ -96,7 +96,7 @@ def without_unread(body: Statements) -> Statements:
     while True:
         statements = list(statements_in(body))
         reads = Counter(mentions(*body))
-        reads.subtract(target.name for node in statements for target in targets_of(node))
+        reads.subtract(target.name for node in statements for target in node.effects.assigns)
         unread = {
             node
             for node in statements
@@ -140,9 +140,11 @@ def _retargeted(earlier: list[Any], copy: Any) -> bool:
         node = earlier[position]
         if not isinstance(node, ir.Assign | ir.VectorLoad):
             return False
-        names = [target.name for target in targets_of(node)]
+        names = [target.name for target in node.effects.assigns]
         if copy.value.name in names and copy.target.name not in names:
-            targets = tuple(copy.target if old.name == copy.value.name else old for old in targets_of(node))
+            targets = tuple(
+                copy.target if old.name == copy.value.name else old for old in node.effects.assigns
+            )
             changes: Any = {"target": targets[0]} if isinstance(node, ir.Assign) else {"targets": targets}
             earlier[position] = replace(node, **changes)
             return True

@@ -316,8 +316,8 @@ class _CudaPrinter(Printer):
         self.line(call("store_vector", self.address(node.element), *map(self.typed, node.values)).text + ";")
 
     def Atomic(self, node: ir.Atomic) -> None:
-        address, operands = self.address(node.element), list(map(self.typed, node.operands))
-        if node.operands[0].type == ir.INT64 and node.op.name not in ("min", "max"):
+        address, operands = self.address(node.element), list(map(self.typed, node.arguments))
+        if node.arguments[0].type == ir.INT64 and node.op.name not in ("min", "max"):
             # CUDA has these for unsigned 64-bit integers only; the bits come out the same.
             address = Code(f"(unsigned long long*){address.text}")
             operands = [_converted(operand, np.dtype(np.uint64)) for operand in operands]

@@ -26,7 +26,8 @@ from optimumai.kernels.backends.emit.program import (
     is_narrow_float,
 )
 from optimumai.kernels.backends.errors import BackendError
-from optimumai.kernels.ir.ops import ATOMICS, OPS
+from optimumai.kernels.ir.intrinsics import ATOMICS
+from optimumai.kernels.ir.ops import OPS
 
 Temporary = Callable[[str, np.dtype], ir.Var]
 
@@ -70,12 +71,12 @@ def arithmetic(node: ir.Apply) -> ir.Expr:
 
 def atomic(node: ir.Atomic, temporary: Temporary) -> list[Any]:
     """The atomic itself, or the classic loop: compute the new value, and swap it in if the cell has not changed."""
-    dtype, span = node.operands[0].type, node.span
+    dtype, span = node.arguments[0].type, node.span
     if node.op.name == "sub" and dtype in _NATIVE["add"]:
-        return [replace(node, op=ATOMICS["add"], operands=(apply("neg", *node.operands),))]
+        return [replace(node, op=ATOMICS["add"], arguments=(apply("neg", *node.arguments),))]
     if dtype in _NATIVE.get(node.op.name, ()):
         return [node]
-    operands = [ir.Assign(temporary("operand", dtype), operand, span) for operand in node.operands]
+    operands = [ir.Assign(temporary("operand", dtype), operand, span) for operand in node.arguments]
     indices = [ir.Assign(temporary("cell", ir.INT64), index, span) for index in node.element.indices]
     element = replace(node.element, indices=tuple(index.target for index in indices))
     old, seen = temporary("old", dtype), temporary("seen", dtype)

@@ -215,6 +215,8 @@ class _Lowering:
             return self._view(array.array).restrided(
                 array.type.dtype, self.visit(array.offset), shape, strides
             )
+        if isinstance(array, ir.Pointer):
+            raise ir.UnknownNode("the emitters", ir.Pointer)
         if array.name not in self.views:
             self.rebound.add(array.name)
             self.views[array.name] = self._variable_view(array)

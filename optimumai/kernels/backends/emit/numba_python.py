@@ -198,7 +198,7 @@ class _NumbaPrinter(Printer):
         index = Code(f"({indices})" if len(node.element.indices) > 1 else indices)
         function = node.op.numba if node.op.name == "compare_and_swap" else f"cuda.atomic.{node.op.numba}"
         self.set(
-            node.target, call(function, self.emit(node.element.array), index, *map(self.emit, node.operands))
+            node.target, call(function, self.emit(node.element.array), index, *map(self.emit, node.arguments))
         )
 
     def If(self, node: ir.If, keyword: str = "if") -> None:

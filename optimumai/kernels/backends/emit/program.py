@@ -13,8 +13,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
-from optimumai.kernels.ir.analysis import blocks_of, statements_in, targets_of
+from optimumai.kernels.diagnostics.spans import Span
+from optimumai.kernels.ir.analysis import statements_in
 from optimumai.kernels.ir.ops import OPS, Op, wrap_int64
 
 INT32, UINT32, UINT64 = np.dtype(np.int32), np.dtype(np.uint32), np.dtype(np.uint64)
@@ -48,13 +48,21 @@ class Slot(ir.Node):
     axis: int = 0
 
 
-class Comment(ir.Node):
+class Comment(ir.Stmt):
     text: str
+    span: Span = NOWHERE
+
+    def declare(self) -> ir.Effects:
+        return ir.Effects()
 
 
-class Printf(ir.Node):
+class Printf(ir.Stmt):
     format: str
     values: tuple[ir.Expr, ...]
+    span: Span = NOWHERE
+
+    def declare(self) -> ir.Effects:
+        return ir.Effects(prints=True)
 
 
 class Program(ir.Node):
@@ -149,7 +157,7 @@ def spliced(items: Any) -> tuple[Any, ...]:
 
 
 def assigned(*statements: Any) -> set[str]:
-    return {target.name for node in statements_in(statements) for target in targets_of(node)}
+    return {target.name for node in statements_in(statements) for target in node.effects.assigns}
 
 
 def mentions(*nodes: ir.Node) -> list[str]:
@@ -164,7 +172,7 @@ def unrolled_loops(program: Program) -> set[ir.For]:
     chosen = set()
 
     def size(statement: Any) -> int:
-        inside = sum(size(inner) for block in blocks_of(statement) for inner in block)
+        inside = sum(size(inner) for block in statement.effects.blocks for inner in block)
         if isinstance(statement, ir.For) and not local.isdisjoint(mentions(statement)):
             bounds = [
                 int(b.value)

@@ -16,7 +16,7 @@ import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.program import assigned
-from optimumai.kernels.ir.analysis import operands_of, statements_in, targets_of
+from optimumai.kernels.ir.analysis import statements_in
 
 
 class Range(NamedTuple):
@@ -237,12 +237,12 @@ class Ranges:
                 return None
             case ir.Return():
                 return None
-        for operand in operands_of(node):
+        for operand in node.operands:
             self._value(operand, state)
         return self._overwrite(node, state)
 
     def _overwrite(self, node: Any, state: State) -> State:
-        for target in targets_of(node):
+        for target in node.effects.assigns:
             if isinstance(target, ir.Var) and target.type.kind in "biu":
                 state = self._assign(target, range_of(target.type), state)
         return state

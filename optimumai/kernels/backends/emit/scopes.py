@@ -7,7 +7,7 @@ from typing import Any
 
 from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.program import Program, mentions
-from optimumai.kernels.ir.analysis import blocks_of, names_in, operands_of, statements_in, targets_of
+from optimumai.kernels.ir.analysis import names_in, statements_in
 
 
 class Scopes:
@@ -27,18 +27,18 @@ class Scopes:
         # A name goes deeper unless this block uses it itself, or its value flows into an inner block.
         here: set[str] = set()
         for statement in body:
-            here |= names_in(*operands_of(statement), *targets_of(statement))
-            here.update(*(read_before_set(block)[0] for block in blocks_of(statement)))
+            here |= names_in(*statement.operands, *statement.effects.assigns)
+            here.update(*(read_before_set(block)[0] for block in statement.effects.blocks))
         self.zeroed |= names & here & read_before_set(body)[0]
         waiting = names & here
         for statement in body:
             used = dict.fromkeys(mentions(statement))
             for name in [name for name in used if name in waiting]:
-                first_set = not blocks_of(statement) and name not in names_in(*operands_of(statement))
+                first_set = not statement.effects.blocks and name not in names_in(*statement.operands)
                 (self.inline if first_set else self.before)[statement].append(self._variables[name])
                 waiting.remove(name)
             if deeper := (names - here) & used.keys():
-                for block in blocks_of(statement):
+                for block in statement.effects.blocks:
                     self._place(block, deeper)
 
 
@@ -47,8 +47,8 @@ def read_before_set(body: tuple[Any, ...]) -> tuple[set[str], set[str]]:
     early: set[str] = set()
     always: set[str] = set()
     for statement in body:
-        own = names_in(*targets_of(statement))
-        inner = [read_before_set(block) for block in blocks_of(statement)]
-        early |= names_in(*operands_of(statement)).union(*(flow[0] - own for flow in inner)) - always
+        own = names_in(*statement.effects.assigns)
+        inner = [read_before_set(block) for block in statement.effects.blocks]
+        early |= names_in(*statement.operands).union(*(flow[0] - own for flow in inner)) - always
         always |= inner[0][1] & inner[1][1] if len(inner) == 2 else set() if inner else own
     return early, always

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from optimumai.kernels.diagnostics.findings import Finding, KernelError, Span, Unsupported
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, Unsupported
+from optimumai.kernels.diagnostics.spans import Span
 
 MAX_NESTING = 120  # expressions, blocks and calls inside one another
 MAX_STEPS = 60_000  # syntax nodes in one pass, after inlining and unrolling
@@ -34,12 +35,22 @@ def excused(error: Unsupported) -> Unsupported:
     return error
 
 
+def undefined(span: Span | None, name: str, hint: str) -> KernelError:
+    message, details = f"the name `{name}` is not defined", {"name": name}
+    return KernelError(
+        [Finding.at(span, "type_error", message, hint, code="undefined_name", details=details)]
+    )
+
+
 def unset(span: Span | None, name: str) -> KernelError:
     hint = (
         "Assign it before this line. A name that a function assigns anywhere is its own, "
         f"and hides any `{name}` outside it."
     )
-    return KernelError([Finding.at(span, "uninitialized", f"`{name}` is used before it has a value", hint)])
+    message, details = f"`{name}` is used before it has a value", {"name": name}
+    return KernelError(
+        [Finding.at(span, "uninitialized", message, hint, code="unset_variable", details=details)]
+    )
 
 
 def too_large(span: Span | None, message: str, hint: str = "") -> KernelError:

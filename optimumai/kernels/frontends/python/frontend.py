@@ -1,4 +1,4 @@
-"""`compile_kernel`: a kernel and its arguments in, typed IR out, with a cache that is never stale."""
+"""A Python kernel and its arguments in, typed IR out, with a cache that is never stale."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any
 
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.frontends.protocol import CompiledKernel, Definition, FrontEnd
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core import inference
 from optimumai.kernels.frontends.python.core.builder import Builder
@@ -31,13 +32,6 @@ _CACHED_VARIANTS = 32  # of one kernel and signature: other constants, or other 
 
 
 @dataclass(frozen=True)
-class Compiled:
-    kernel: ir.Kernel
-    arguments: tuple[Any, ...]  # one for each of `kernel.params`
-    warnings: tuple[Finding, ...] = ()
-
-
-@dataclass(frozen=True)
 class _Translation:
     kernel: ir.Kernel
     captured: list[Any]
@@ -50,21 +44,37 @@ _cache: dict[Any, list[_Translation]] = {}
 _cache_lock = threading.Lock()
 
 
-def compile_kernel(kernel: Any, args: tuple[Any, ...], geometry: Geometry) -> Compiled:
-    """Raises `KernelError` for a mistake, and `Unsupported` for other Python or missing source."""
-    is_cuda = getattr(kernel, "dialect", None) == "cuda" or type(kernel).__name__ in _NUMBA_KERNELS
-    dialect = dialect_named("cuda" if is_cuda else "ctx")
-    arguments: list[Any] = []
-    key = Same(kernel), flatten(tuple(args), dialect, arguments)
-    for known in _cache.get(key, ()):
-        every = arguments + known.captured
-        if all(probe(every, geometry) == size for probe, size in known.sizes):
-            changed = [guard for guard in known.guards if not guard.holds()]
-            if not changed or dialect.freezes_globals:
-                return Compiled(known.kernel, tuple(every), known.warnings + tuple(map(_frozen, changed)))
-    new = _translate(kernel, dialect, args, arguments, geometry)
-    _remember(key, new)
-    return Compiled(new.kernel, tuple(arguments + new.captured), new.warnings)
+class PythonFrontEnd(FrontEnd):
+    """For a function, a `cuda.jit` kernel, a partial or a method: live, or read from text."""
+
+    def __init__(self, kernel: Any) -> None:
+        self.kernel = kernel
+        is_cuda = getattr(kernel, "dialect", None) == "cuda" or type(kernel).__name__ in _NUMBA_KERNELS
+        self.dialect = "cuda" if is_cuda else "ctx"
+
+    @property
+    def definition(self) -> Definition:
+        function = getattr(self.kernel, "func", self.kernel)
+        function = getattr(function, "py_func", function)
+        code = getattr(self.kernel, "definition", None) or getattr(function, "__code__", None)
+        name = getattr(self.kernel, "__name__", None) or getattr(function, "__name__", "kernel")
+        return Definition(name, code.co_filename, code.co_firstlineno) if code else Definition(name, "", 0)
+
+    def compile(self, args: tuple[Any, ...], geometry: Geometry) -> CompiledKernel:
+        dialect = dialect_named(self.dialect)
+        arguments: list[Any] = []
+        key = Same(self.kernel), flatten(args, dialect, arguments)
+        for known in _cache.get(key, ()):
+            every = arguments + known.captured
+            if all(probe(every, geometry) == size for probe, size in known.sizes):
+                changed = [guard for guard in known.guards if not guard.holds()]
+                if not changed or dialect.freezes_globals:
+                    return CompiledKernel(
+                        known.kernel, tuple(every), (*known.warnings, *map(_frozen, changed))
+                    )
+        new = _translate(self.kernel, dialect, args, arguments, geometry)
+        _remember(key, new)
+        return CompiledKernel(new.kernel, tuple(arguments + new.captured), new.warnings)
 
 
 def _remember(key: Any, new: _Translation) -> None:
@@ -107,7 +117,7 @@ def _translate(
             result = _one_pass(b, kernel, args)
             if inference.settle(b):
                 guards, sizes = list(inputs.guards.values()), list(inputs.sizes.values())
-                return _Translation(result, inputs.captured, guards, sizes, tuple(b.warnings))
+                return _Translation(result, inputs.captured, guards, sizes, tuple(b.warnings.findings()))
         except errors.Restart:
             pass
         except RecursionError:

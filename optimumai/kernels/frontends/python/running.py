@@ -12,8 +12,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
 
 if TYPE_CHECKING:
-    from optimumai.kernels.ir import WarpKind
-    from optimumai.kernels.ir.ops import AtomicOp
+    from optimumai.kernels.ir.intrinsics import AtomicOp, BlockVote, WarpKind
 
 
 class RunningThread(Protocol):
@@ -39,7 +38,7 @@ class RunningThread(Protocol):
     def store_vector(self, array: Any, index: Any, values: Sequence[Any]) -> None: ...
 
     def barrier(
-        self, scope: Literal["block", "grid"] = "block", vote: str | None = None, predicate: Any = None
+        self, scope: Literal["block", "grid"] = "block", vote: BlockVote | None = None, predicate: Any = None
     ) -> Any:
         """As `ir.Barrier`."""
 

@@ -22,7 +22,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
 
 FunctionNode = ast.FunctionDef | ast.Lambda
@@ -46,7 +46,7 @@ class FunctionSource:
     def span(self, node: Any) -> Span:
         if node not in self._spans:
             text = self.lines[node.lineno - 1].rstrip() if node.lineno <= len(self.lines) else ""
-            self._spans[node] = Span(self.file, node.lineno, node.col_offset, text)
+            self._spans[node] = Span(self.file, node.lineno, node.col_offset + 1, text)
         return self._spans[node]
 
     def nested(self, node: FunctionNode) -> FunctionSource:

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import optimumai
-from optimumai.kernels.diagnostics.findings import Finding, KernelError, Span
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.grading.challenges.cases import Case
 from optimumai.kernels.grading.challenges.compare import Comparison
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 256 << 20
 _LIMIT_HINT = "Check that every loop can end, that the threads share the work, and that the grid fits."
-_UNDEFINED = re.compile(r"the name `(\w+)` is not defined")
 _CUDA_WORDS = re.compile(r"^[^#]*\bcuda\.")
 _CTX_WORDS = re.compile(r"""^[^#]*\b(ctx\.|inp\[["'])""")
 
@@ -117,8 +117,9 @@ class Submission:
             return _LIMIT_HINT  # a learner cannot raise a challenge's budget
         if finding.thread is None and (mixed := self._mixed_dialects(finding.source, case)):
             return mixed
-        undefined = _UNDEFINED.fullmatch(finding.message)
-        return how_to_get(case.task, undefined[1], self._gets_dict) if undefined else ""
+        if finding.code == "undefined_name":
+            return how_to_get(case.task, str(finding.details["name"]), self._gets_dict)
+        return ""
 
     def _mixed_dialects(self, line: str, case: Case) -> str:
         """For a line that was refused, and that is written in the other dialect."""

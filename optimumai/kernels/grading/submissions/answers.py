@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from optimumai.kernels.diagnostics.findings import KernelError, Span
+from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python.errors import mistake, unsupported
 from optimumai.kernels.frontends.python.source import assigned_names
 from optimumai.kernels.frontends.python.unexecuted.allow_list import Partial, Unknown, known

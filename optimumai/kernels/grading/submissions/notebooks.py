@@ -15,7 +15,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from optimumai.kernels.diagnostics.findings import KernelError, Span
+from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python.errors import mistake
 from optimumai.kernels.frontends.python.source import parse
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from optimumai.kernels.diagnostics.findings import Finding, OtherAccess, Span
-from optimumai.kernels.ir import DialectName
-from optimumai.kernels.sim.events import AccessKind
-from optimumai.kernels.sim.faults import VERBS, element, spelling
+from optimumai.kernels.diagnostics.findings import AccessKind, Finding, OtherAccess
+from optimumai.kernels.diagnostics.languages import LANGUAGES, DialectName
+from optimumai.kernels.diagnostics.spans import Span, parting
+from optimumai.kernels.sim.faults import VERBS, element
 from optimumai.kernels.sim.memory.allocations import Array
 
 Remark = Literal["same value", "fenced", "contended"]  # the last: several threads write the cell
@@ -30,50 +30,56 @@ def race(
 ) -> Finding:
     (span, kind, array), earlier = second.place, first.place
     index = array.index_of(cell)
-    action = "overwrites it" if kind == "store" else f"{VERBS[kind]} it"
-    if earlier.array.label != array.label:
-        action += f" as {element(array.label, index)}"
-    if first.block != second.block:
-        action += ", and nothing orders two blocks"
-    else:
-        action += (
-            f"{' in the next round' if _loops_back(earlier.span, span) else ''}, with no barrier between"
-        )
+    alias = earlier.array.label != array.label
+    here, there = parting(earlier.span, span)
+    unordered = "with no barrier between" if first.block == second.block else "and nothing orders two blocks"
+    next_round = first.block == second.block and here.file == there.file and there.line < here.line
+
+    def action(cell_name: str) -> str:
+        verb = "overwrites" if kind == "store" else VERBS[kind]
+        return f"{verb} {cell_name}{' in the next round' * next_round}, {unordered}"
+
+    own_name = element(array.label, index)
     earlier_action = f"{VERBS[earlier.kind]} {element(earlier.array.label, earlier.array.index_of(cell))}"
-    other = OtherAccess(
-        earlier.span.file, earlier.span.line, earlier.span.text, first.block, first.thread, earlier_action
-    )
+    code, excuse = _EXCUSES.get(remark, ("race", ""))
     return Finding.at(
         span,
         "race",
         f"race on {array.memory.space} array `{array.label}`",
-        _EXCUSES.get(remark) or _remedy(first, second, remark == "contended", dialect),
-        "warning" if remark in _EXCUSES else "error",
+        excuse or _remedy(first, second, remark == "contended", dialect),
+        "warning" if excuse else "error",
         block=second.block,
         thread=second.thread,
         array=array.label,
         index=index,
         count=count,
-        action=action,
-        other=other,
+        action=action(f"it as {own_name}" if alias else "it"),
+        access=kind,
+        other=OtherAccess.at(earlier.span, first.block, first.thread, earlier_action, earlier.kind),
+        code=code,
+        # For a listing, where this line cannot lean on the other for the cell's name.
+        details={"action_alone": action(f"it as {own_name}" if alias else own_name)},
     )
 
 
-_EXCUSES: dict[Remark | None, str] = {
-    "same value": "Every thread writes the same value, so the result does not depend on who is last.",
-    "fenced": "A fence and an atomic lie between the two. That is sound if the second thread goes on only "
-    "after the atomic's value shows that the first has finished.",
+_EXCUSES: dict[Remark | None, tuple[str, str]] = {
+    "same value": (
+        "same_value",
+        "Every thread writes the same value, so the result does not depend on who is last.",
+    ),
+    "fenced": (
+        "fenced",
+        "A fence and an atomic lie between the two. That is sound if the second thread goes on only "
+        "after the atomic's value shows that the first has finished.",
+    ),
 }
-
-
-def _loops_back(earlier: Span, later: Span) -> bool:
-    return earlier.file == later.file and later.line < earlier.line
 
 
 def _remedy(first: Party, second: Party, contended: bool, dialect: DialectName) -> str:
     earlier, later = first.place, second.place
-    barrier, atomic = spelling(dialect, "barrier"), spelling(dialect, "atomic")
+    barrier, atomic = LANGUAGES[dialect].barrier, LANGUAGES[dialect].atomic_add
     kinds = {earlier.kind, later.kind}
+    here, there = parting(earlier.span, later.span)  # a barrier goes between two calls, not into their helper
     same_line = (earlier.span.file, earlier.span.line) == (later.span.file, later.span.line)
     if earlier.array.label != later.array.label:
         return (
@@ -90,19 +96,20 @@ def _remedy(first: Party, second: Party, contended: bool, dialect: DialectName) 
             f"{barrier} does not reach across blocks. Write to another array than the one being read, "
             f"update the cell with {atomic}, or split the work into two launches."
         )
-    if same_line and earlier.kind == "store":
+    same_call = (here.file, here.line) == (there.file, there.line)
+    if same_call and earlier.kind == "store":
         return f"Add {barrier} at the end of each round, outside any branch, so that the next round sees its writes."
-    if same_line:
+    if same_call:
         return (
             f"Read into a variable, call {barrier}, then write, with another barrier before the next read. "
             f"If several threads add to one cell, use {atomic}."
         )
     if earlier.kind == "load":
         return (
-            f"Add {barrier} after line {earlier.span.line}, "
+            f"Add {barrier} after line {here.line}, "
             f"so that every thread has finished reading `{later.array.label}` before it is overwritten."
         )
     return (
-        f"Add {barrier} after line {earlier.span.line}, where every thread of the block passes it, "
-        f"so that the write is complete before line {later.span.line} uses the cell."
+        f"Add {barrier} after line {here.line}, where every thread of the block passes it, "
+        f"so that the write is complete before line {there.line} uses the cell."
     )

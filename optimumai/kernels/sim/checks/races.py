@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import Finding, Span
+from optimumai.kernels.diagnostics.findings import Finding
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.checks.claims import Claims

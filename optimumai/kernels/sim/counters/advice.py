@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import LIBRARY, Span
 from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.ir.analysis import statements_in
 from optimumai.kernels.sim.budget import work_of
@@ -19,9 +17,6 @@ from optimumai.kernels.sim.counters import hardware
 from optimumai.kernels.sim.counters.records import LEAST_TILE_BYTES, BranchRecord, Records, SiteRecord
 
 PADDINGS = (0, 1, 2, 4, 8)
-LIBRARY = (
-    f"{Path(__file__).parents[3] / 'cuda'}{os.sep}"  # device functions that a learner calls and cannot edit
-)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import Span
-from optimumai.kernels.ir import DialectName, Node, Space
+from optimumai.kernels.diagnostics.languages import DialectName
+from optimumai.kernels.diagnostics.spans import Span
+from optimumai.kernels.ir import Node, Space
 from optimumai.kernels.ir.analysis import Facts
 from optimumai.kernels.sim.events import Site
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any
 
-from optimumai.kernels.diagnostics.findings import Span, file_name
+from optimumai.kernels.diagnostics.spans import Span, file_name
 from optimumai.kernels.sim.counters.advice import Advice, advise
 from optimumai.kernels.sim.counters.hardware import SECTOR_BYTES
 from optimumai.kernels.sim.counters.records import Records

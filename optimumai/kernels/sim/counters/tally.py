@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.counters import hardware
@@ -117,10 +117,8 @@ class Counters(Observer):
         records.sites = list(self._sites.values())
         records.arrays = [footprint.record() for footprint in self._footprints.values()]
         for work, threads in self._threads.items():
-            for operation in work.operations:
-                kind = operation.args[0].type
-                if operation.op.flops and kind.kind not in "biu":
-                    records.flops[operation.span, kind == np.float64] += threads * operation.op.flops
+            for each, dtype, span in filter(None, (node.effects.flops for node in work.operations)):
+                records.flops[span, dtype == np.float64] += threads * each
             records.executed.update(dict.fromkeys(work.nodes, (threads, self._warps[work])))
         return IOReport(records, self._approximate)
 

@@ -142,7 +142,7 @@ def vector_store(builder: Builder, node: ir.VectorStore) -> Code:
 
 @handles(ir.Atomic)
 def atomic(builder: Builder, node: ir.Atomic) -> Code:
-    dtype, sources = node.element.array.type.dtype, [builder.code(operand) for operand in node.operands]
+    dtype, sources = node.element.array.type.dtype, [builder.code(operand) for operand in node.arguments]
     site = Site(node.element.span, "atomic", dtype, node=node)
     locate = locator(builder, node.element, site)
     target = (

@@ -4,74 +4,100 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.ir.intrinsics import Ints
 from optimumai.kernels.sim import faults
+from optimumai.kernels.sim.bounds import FAR, examine
 from optimumai.kernels.sim.events import Access, Site
 from optimumai.kernels.sim.lanes import Lanes
 from optimumai.kernels.sim.lockstep.builder import Builder, Code
 from optimumai.kernels.sim.lockstep.frame import Frame
 from optimumai.kernels.sim.lockstep.transfer import Transfer
-from optimumai.kernels.sim.lockstep.values import ZERO, Index, View, add, as_index, bounds, multiply, plain
+from optimumai.kernels.sim.lockstep.values import (
+    ZERO,
+    ArrayView,
+    Index,
+    Pattern,
+    add,
+    as_index,
+    bounds,
+    multiply,
+    plain,
+)
 
 PLANNING_STEPS = 90  # a new pattern must be studied by every observer
 RECALLING_STEPS = 16
+ASTRAY = -(FAR**2)  # a shift that no plan allows
 
-# For one index: its pattern (None for a scalar), the least and most shift that stay in bounds, and its stride.
-Axis = tuple[Any, int, int, int]
 Located = tuple[Transfer | None, int]  # no transfer when every thread is out of bounds
 
 
+class Axis(NamedTuple):
+    """One index of a plan."""
+
+    pattern: Pattern | None  # None for a scalar
+    least_shift: int  # that stays in bounds
+    most_shift: int
+    stride: int  # in cells
+
+
 class Plan(NamedTuple):
-    """An access that was in bounds. Its shift is `base`, plus each axis's own shift times its stride."""
+    """An access that was sound. Its shift is `base`, plus each axis's own shift times its stride."""
 
     transfer: Transfer
     base: int
-    view_axes: list[Axis]  # for the view's offset, and the indices that slicing has fixed
+    view_axes: list[Axis]  # for the view's offset, and the indices that slicing has dropped
     axes: list[Axis]
-    aligned_shift: int
+    shifts: range  # those at which it is aligned and within the allocation
+
+
+class LastAccess(NamedTuple):
+    lanes: Lanes
+    view: ArrayView
+    plan: Plan
+    base: int  # the plan's, moved to this view
 
 
 def locator(builder: Builder, element: ir.Element, site: Site) -> Callable[[Frame], Located]:
-    array, indices = (
-        builder.code(element.array),
-        _as_tuple([builder.code(index) for index in element.indices]),
-    )
-    memo, in_loop, vector = builder.memo(), builder.in_loop, site.elements > 1
+    array, indices = builder.code(element.array), _as_tuple([builder.code(i) for i in element.indices])
+    memo, in_loop = builder.memo(), builder.in_loop
 
     def locate(frame: Frame) -> Located:
-        view, values, last = array(frame), indices(frame), frame.memo[memo]
-        if last is not None and last[0] is frame.lanes and last[1] is view:
-            plan = last[2]
-            shift = _moved(last[3], plan.axes, values)
-            if shift is not None and shift >= 0 and (not vector or _stays_aligned(plan, shift)):
+        view, values = array(frame), indices(frame)
+        last: LastAccess | None = frame.memo[memo]
+        if last is not None and last.lanes is frame.lanes and last.view is view:
+            plan = last.plan
+            if (shift := _moved(last.base, plan.axes, values)) in plan.shifts:
                 return plan.transfer, shift
         return relocate(frame, view, values)
 
-    def relocate(frame: Frame, view: View, values: tuple[Any, ...]) -> Located:
+    def relocate(frame: Frame, view: ArrayView, values: tuple[Any, ...]) -> Located:
         lanes = frame.lanes
-        if site.kind != "load" and not view.array.writable:
-            raise frame.machine.faults.stop(faults.read_only(site, view.array, lanes.leader(), lanes.count))
+        if site.kind != "load" and not view.root.writable:
+            raise frame.machine.faults.stop(faults.read_only(site, view.root, lanes.leader(), lanes.count))
         values = tuple(frame.sound(value, "an index", site.span) for value in values)
-        outer, inner = (_as_indices(frame, part) for part in ((view.offset, *view.fixed), values))
-        form = (*view.shape, *view.strides, *view.fixed_extents)
+        outer = _as_indices(frame, (view.offset, *(each.value for each in view.dropped)))
+        outer[0], inner = _in_cells(outer[0], view.root.memory.cell_size), _as_indices(frame, values)
+        form = (*view.shape, *view.strides, *(each.extent for each in view.dropped))
         frame.machine.charge(RECALLING_STEPS, 0)
-        if all(type(number) is int for number in form) and np.ndarray not in map(type, outer + inner):
+        if set(map(type, form)) <= {int} and set(map(type, outer + inner)) <= {int, Index}:
             patterns = (value.pattern if type(value) is Index else None for value in outer + inner)
             kept: list[Plan] = (
-                frame.chunk.recall((site, lanes, view.array, form, *patterns), list) if in_loop else []
+                frame.chunk.recall((site, lanes, view.root, form, *patterns), list) if in_loop else []
             )
             found = _follow(kept[0], outer, inner) if kept else None
             if found is None and (plan := _plan(frame, site, view, outer, inner)):
                 kept[:], found = [plan], _follow(plan, outer, inner)
                 frame.machine.charge(PLANNING_STEPS * in_loop, lanes.width)
             if found is not None:
-                frame.memo[memo] = (lanes, view, kept[0], found[0]) if in_loop else None
-                return kept[0].transfer, found[1]
+                base, shift = found
+                frame.memo[memo] = LastAccess(lanes, view, kept[0], base) if in_loop else None
+                return kept[0].transfer, shift
         frame.charge(PLANNING_STEPS)
         return _irregular(frame, site, view, values, element.wraps), 0
 
@@ -95,21 +121,30 @@ def _as_indices(frame: Frame, values: tuple[Any, ...]) -> list[Any]:
     ]
 
 
-def _moved(shift: int, axes: list[Axis], values: Sequence[Any]) -> int | None:
-    """The access's shift, if these indices have the plan's patterns and are in bounds."""
+def _in_cells(offset: Any, cell_size: int) -> int | Index | None:
+    """An offset in bytes as whole cells, if it plainly is that."""
+    if type(offset) is int:
+        return None if offset % cell_size else offset // cell_size
+    if type(offset) is Index and not offset.shift % cell_size and (pattern := offset.pattern.over(cell_size)):
+        return Index(pattern, offset.shift // cell_size)
+    return None
+
+
+def _moved(shift: int, axes: list[Axis], values: Sequence[Any]) -> int:
+    """The access's shift, if these indices have the plan's patterns and are in bounds. Else `ASTRAY`."""
     position = 0
     for pattern, least, most, stride in axes:
         value = values[position]
         position += 1
         if pattern is None:
             if type(value) is not int:
-                return None
+                return ASTRAY
         elif type(value) is Index and value.pattern is pattern:
             value = value.shift
         else:
-            return None
+            return ASTRAY
         if not least <= value <= most:
-            return None
+            return ASTRAY
         shift += value * stride
     return shift
 
@@ -117,118 +152,96 @@ def _moved(shift: int, axes: list[Axis], values: Sequence[Any]) -> int | None:
 def _follow(plan: Plan, outer: list[Any], inner: list[Any]) -> tuple[int, int] | None:
     """The shift that the view accounts for, and the whole shift."""
     base = _moved(plan.base, plan.view_axes, outer)
-    if base is None or (shift := _moved(base, plan.axes, inner)) is None:
-        return None
-    return (base, shift) if shift >= 0 and _stays_aligned(plan, shift) else None
+    shift = _moved(base, plan.axes, inner)
+    return (base, shift) if shift in plan.shifts else None
 
 
-def _stays_aligned(plan: Plan, shift: int) -> bool:
-    site, memory = plan.transfer.access.site, plan.transfer.memory
-    return site.elements == 1 or (shift - plan.aligned_shift) * memory.cell_size % site.alignment == 0
-
-
-def _transfer(frame: Frame, site: Site, view: View, lanes: Lanes, cells: Any) -> Transfer:
-    memory = view.array.memory
+def _transfer(frame: Frame, site: Site, view: ArrayView, lanes: Lanes, cells: Any) -> Transfer:
+    memory = view.root.memory
     if memory.mutable and memory.space != "local":
         frame.refuse_skipped(lanes)
     if type(cells) is Index:
         pattern = cells.pattern
-        access = Access(site, view.array, lanes, pattern.thread + cells.shift, pattern.block)
+        access = Access(site, view.root, lanes, pattern.thread + cells.shift, pattern.block)
         access.identity = lanes, pattern, cells.shift
         if not cells.shift:
             access.all_cells = pattern.whole()  # arrays that share an index share this work
     else:
-        access = Access(site, view.array, lanes, cells if np.ndim(cells) else ZERO + cells)
+        access = Access(site, view.root, lanes, cells if np.ndim(cells) else ZERO + cells)
     return Transfer(access, frame.machine, frame.rows, lanes.count == frame.alive.count)
 
 
-def _active_bounds(value: Any, lanes: Lanes, extent: int) -> tuple[int, int]:
-    """Bounds on the running threads' values: loose ones if those are inside the extent, else exact."""
+def _active_bounds(value: Any, lanes: Lanes, least: int, extent: int) -> tuple[int, int] | None:
+    """Bounds on the running threads' values, if they are within these limits. Loose ones, if those will do."""
     low, high = bounds(value)
-    if (low < 0 or high >= extent) and low != high:
-        return bounds(lanes.pick(plain(value)))
-    return low, high
+    if (low < least or high >= extent) and low != high:
+        low, high = bounds(lanes.pick(plain(value)))
+    return (low, high) if least <= low and high < extent else None
 
 
-def _plan(frame: Frame, site: Site, view: View, outer: list[Any], inner: list[Any]) -> Plan | None:
-    """The usual case: one shape for all threads, and all of them in bounds. Else None."""
-    lanes, shape, strides, memory = frame.lanes, view.shape, view.strides, view.array.memory
-    step = view.dtype.itemsize // memory.cell_size
-    if len(inner) != len(shape):
-        if any(shape[k] > 1 and strides[k] != step * math.prod(shape[k + 1 :]) for k in range(len(shape))):
+def _limits(site: Site, view: ArrayView, indices: int) -> list[tuple[int, int, int]] | None:
+    """For each index, its least value, its extent and its stride in bytes. None if elements are unevenly spaced."""
+    shape, strides, size = view.shape, view.strides, view.dtype.itemsize
+    if view.is_pointer:
+        return [(-FAR, FAR, size)]
+    if indices != len(shape):
+        if any(shape[k] > 1 and strides[k] != size * math.prod(shape[k + 1 :]) for k in range(len(shape))):
             return None
-        shape, strides = (math.prod(shape),), (step,)
+        shape, strides = (math.prod(shape),), (size,)
     if site.elements > 1:
-        if not shape or strides[-1] != step:
+        if not shape or strides[-1] != size:
             return None
         shape = (*shape[:-1], shape[-1] - site.elements + 1)
-    cells, lowest, moved, axes = 0, 0, 0, []
-    extents, strides = (memory.cells, *view.fixed_extents, *shape), (1, *[0] * len(view.fixed), *strides)
-    for value, extent, stride in zip(outer + inner, extents, strides, strict=True):
-        low, high = _active_bounds(value, lanes, extent)
-        if low < 0 or high >= extent:
+    return [(0, extent, stride) for extent, stride in zip(shape, strides, strict=True)]
+
+
+def _plan(frame: Frame, site: Site, view: ArrayView, outer: list[Any], inner: list[Any]) -> Plan | None:
+    """The usual case: one shape for all threads, and none of them at fault. Else None."""
+    lanes, memory, size = frame.lanes, view.root.memory, view.root.memory.cell_size
+    if (own := _limits(site, view, len(inner))) is None:
+        return None
+    limits = [(-FAR, FAR, size), *((0, each.extent, 0) for each in view.dropped), *own]
+    cells, lowest, highest, moved, axes = 0, 0, 0, 0, []
+    for value, (least, extent, distance) in zip(outer + inner, limits, strict=True):
+        if distance % size or (reach := _active_bounds(value, lanes, least, extent)) is None:
             return None
+        (low, high), stride = reach, distance // size
         pattern, shift = (None, value) if type(value) is int else (value.pattern, value.shift)
-        axes.append((pattern, shift - low, shift + extent - 1 - high, stride))
+        axes.append(Axis(pattern, shift + least - low, shift + extent - 1 - high, stride))
         if stride:
             cells = add(cells, multiply(value, stride))
         lowest += min(low * stride, high * stride)
+        highest += max(low * stride, high * stride)
         moved += shift * stride
-    if lowest < 0 or (site.elements > 1 and not _aligned(site, view, lanes, cells)):
-        return None
+    room, alignment = memory.cells - site.size // size + 1, site.alignment(memory)
+    if lowest < 0 or highest >= room:  # no one thread need be at both ends of every index
+        if (reach := _active_bounds(cells, lanes, 0, room)) is None:
+            return None
+        lowest, highest = reach
+    if alignment > size or memory.address % alignment:
+        if np.any((memory.address + lanes.pick(plain(cells)) * size) % alignment):
+            return None
+    period = max(1, alignment // size)
+    shifts = range(lowest % period, room - (highest - lowest), period)
     transfer = _transfer(frame, site, view, lanes, add(cells, -lowest))
-    return Plan(transfer, lowest - moved, axes[: len(outer)], axes[len(outer) :], lowest)
+    return Plan(transfer, lowest - moved, axes[: len(outer)], axes[len(outer) :], shifts)
 
 
-def _aligned(site: Site, view: View, lanes: Lanes, cells: Any) -> bool:
-    memory = view.array.memory
-    return not np.any((memory.address + lanes.pick(plain(cells)) * memory.cell_size) % site.alignment)
-
-
-def _irregular(frame: Frame, site: Site, view: View, values: tuple[Any, ...], wraps: bool) -> Transfer | None:
+def _irregular(
+    frame: Frame, site: Site, view: ArrayView, values: Sequence[Any], wraps: bool
+) -> Transfer | None:
     """Everything else, thread by thread. Threads that fault are reported and left out."""
-    lanes: Lanes | None = frame.lanes
-    indices, shape = [plain(value) for value in values], [plain(size) for size in view.shape]
-    flat = len(indices) != len(shape)
-    extents = [reduce(np.multiply, shape, 1)] if flat else shape
-    written = [*map(plain, view.fixed), *indices]
-    if wraps:
-        indices = [index + extent * (index < 0) for index, extent in zip(indices, extents, strict=True)]
-    extents = [*map(plain, view.fixed_extents), *extents]
-    checked = [*written[: len(view.fixed)], *indices]
-
-    def report(condition: Any, finding: Callable[..., Any], drop: bool = True) -> None:
-        nonlocal lanes
-        if lanes and (faulty := lanes.where(np.atleast_2d(condition))):
-            position = faulty.first()
-            index, limits = (tuple(int(faulty.pick(v)[position]) for v in row) for row in (written, extents))
-            details = (index, limits) if finding is faults.out_of_bounds else (index,)
-            frame.machine.faults.add(finding(site, view.array, *details, faulty.who(position), faulty.count))
-            if drop:
-                lanes = lanes.without(faulty)
-
-    outside = [(index < 0) | (index >= extent) for index, extent in zip(checked, extents, strict=True)]
-    if site.elements > 1:
-        outside.append(checked[-1] + site.elements > extents[-1])
-    report(reduce(np.logical_or, outside, False), faults.out_of_bounds)
-    if wraps:
-        report(
-            reduce(np.logical_or, [index < 0 for index in written], False), faults.negative_index, drop=False
-        )
-    cells = _cells(view, indices, shape)
-    if site.elements > 1:
-        memory = view.array.memory
-        last = _cells(view, [*indices[:-1], indices[-1] + site.elements - 1], shape)
-        apart = (last - cells) * memory.cell_size != site.size - site.dtype.itemsize
-        report(apart | ((memory.address + cells * memory.cell_size) % site.alignment != 0), faults.misaligned)
-    return _transfer(frame, site, view, lanes, cells) if lanes else None
+    lanes = frame.lanes
+    cells, violations = examine(site, view.mapped(plain), [plain(value) for value in values], wraps)
+    for violation in violations:
+        if faulty := lanes.where(np.atleast_2d(violation.threads)):
+            first = faulty.first()
+            pick = partial(_value_of, faulty, first)
+            frame.machine.faults.add(violation.finding(pick, faulty.who(first), faulty.count))
+            if violation.skips_access and (lanes := lanes.without(faulty)) is None:
+                return None
+    return _transfer(frame, site, view, lanes, cells)
 
 
-def _cells(view: View, indices: list[Any], shape: list[Any]) -> Any:
-    if len(indices) != len(shape):
-        (rest,), indices = indices, []
-        for size in reversed(shape):
-            rest, index = np.divmod(rest, np.maximum(size, 1))
-            indices.insert(0, index)
-    terms = (np.multiply(index, plain(stride)) for index, stride in zip(indices, view.strides, strict=True))
-    return sum(terms, plain(view.offset))
+def _value_of(lanes: Lanes, position: int, value: Ints) -> int:
+    return int(lanes.pick(value)[position])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.ir.ops import AtomicOp
+from optimumai.kernels.ir.intrinsics import AtomicOp
 from optimumai.kernels.sim.lockstep.frame import Frame
 from optimumai.kernels.sim.memory.allocations import Memory
 

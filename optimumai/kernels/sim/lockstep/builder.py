@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.ir.analysis import Facts, blocks_of, statements_in, targets_of
+from optimumai.kernels.ir.analysis import Facts, assigned_in
 from optimumai.kernels.ir.liveness import Liveness
 from optimumai.kernels.sim.budget import TICKS_PER_STEP, work_of
 from optimumai.kernels.sim.lockstep.frame import Frame, Slots
@@ -18,7 +18,7 @@ from optimumai.kernels.sim.lockstep.values import Choice
 Code = Callable[[Frame], Any]
 Handler = TypeVar("Handler", bound=Callable[..., Code])
 
-HANDLERS: dict[type, Callable[[Builder, Any], Code]] = {}
+HANDLERS = ir.Handlers[Callable[["Builder", Any], Code]]("the lockstep engine")
 
 
 def handles(*kinds: type) -> Callable[[Handler], Handler]:
@@ -40,13 +40,15 @@ class Builder:
         self.in_loop = False
         self.in_helper = False
         self.computed: dict[ir.Node, int] = {}  # operands whose values are waiting in these slots
-        declared: list[ir.Param | ir.Allocation] = [*kernel.params, *kernel.allocations]
+        declared = kernel.declarations
         self.unset = self.liveness.at_entry - {item.variable.name for item in declared}
-        self.unset |= {t.name for s in facts.statements if isinstance(s, ir.Forget) for t in targets_of(s)}
+        self.unset |= {
+            t.name for s in facts.statements if isinstance(s, ir.Forget) for t in s.effects.assigns
+        }
         for variable in (item.variable for item in declared):
             self.slot_of(variable)
         for statement in facts.statements:
-            for target in targets_of(statement):
+            for target in statement.effects.assigns:
                 self.slot_of(target)
 
     def slot(self, name: str, dtype: np.dtype) -> int:
@@ -63,9 +65,7 @@ class Builder:
 
     def assigned(self, block: ir.Block, live: frozenset[str]) -> Slots:
         """The variables that the block may overwrite while waiting threads still need them."""
-        return self.typed_slots(
-            live & {t.name for statement in statements_in(block) for t in targets_of(statement)}
-        )
+        return self.typed_slots(live & assigned_in(*block))
 
     def memo(self) -> int:
         self.memos += 1
@@ -105,7 +105,7 @@ class Builder:
         straight: list[ir.Stmt] = []
         for position, statement in enumerate(block):
             straight.append(statement)
-            if blocks_of(statement) or position == len(block) - 1:
+            if statement.effects.blocks or position == len(block) - 1:
                 # A `while` announces its own test, in every round.
                 if announced := [each for each in straight if not isinstance(each, ir.While)]:
                     steps.append(self.announce(announced))
@@ -122,8 +122,8 @@ class Builder:
 
 
 def _array_used_by(node: ir.Node) -> ir.ArrayExpr | None:
-    if isinstance(node, ir.Load | ir.Store | ir.VectorLoad | ir.VectorStore | ir.Atomic):
-        return node.element.array
+    if node.effects.access:
+        return node.effects.access.element.array
     if isinstance(node, ir.Extent | ir.Stride):
         return node.array
     return node.value if isinstance(node, ir.Bind) and not isinstance(node.value, ir.ArrayVar) else None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from optimumai.kernels import ir
-from optimumai.kernels.ir.analysis import base_of, targets_of
+from optimumai.kernels.ir.analysis import base_of
 from optimumai.kernels.sim.lockstep.builder import HANDLERS, Builder, Code, handles
 from optimumai.kernels.sim.lockstep.frame import Frame
 from optimumai.kernels.sim.lockstep.values import Choice, choose
@@ -29,7 +29,7 @@ def for_each_array(builder: Builder, use: tuple[Any, ir.ArrayExpr]) -> Code:
     with builder.within(computed=slots):
         code = HANDLERS[type(node)](builder, node)
     base, read, memo = builder.slot_of(base_of(array)), builder.code(base_of(array)), builder.memo()
-    targets = builder.typed_slots(target.name for target in targets_of(node))
+    targets = builder.typed_slots(target.name for target in node.effects.assigns)
 
     def run(frame: Frame) -> Any:
         values, lanes = frame.values, frame.lanes

@@ -12,7 +12,7 @@ import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.geometry import WARP_SIZE
-from optimumai.kernels.ir.intrinsics import FULL_MASK, WIDTHS, source_lane
+from optimumai.kernels.ir.intrinsics import FULL_MASK, SHUFFLES, VOTES, WIDTHS, BlockVote, source_lane
 from optimumai.kernels.ir.ops import convert
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.lanes import Lanes, spread, whole_warps
@@ -46,7 +46,7 @@ def barrier(builder: Builder, node: ir.Barrier) -> Code:
             leave_behind(frame, frame.where(frame.stuck.any(axis=0, keepdims=True) | grid))
         if (lanes := frame.lanes) is None:
             return
-        if predicate and target is not None and node.target:
+        if predicate and target is not None and node.target and node.vote:
             votes = frame.sound(predicate(frame), "a branch", span)
             frame.values[target] = _block_vote(node.vote, lanes, votes).astype(node.target.type)
         last = frame.memo[memo]
@@ -59,11 +59,12 @@ def barrier(builder: Builder, node: ir.Barrier) -> Code:
     return run
 
 
-def _block_vote(vote: str | None, lanes: Lanes, votes: Any) -> np.ndarray:
-    counted = np.logical_not(votes) if vote == "and" else votes
-    counted = spread(counted if lanes.bits is None else counted & lanes.bits, lanes.shape)
-    count = np.count_nonzero(counted, axis=0, keepdims=True)
-    return np.asarray(count if vote == "count" else count == 0 if vote == "and" else count > 0)
+def _block_vote(vote: BlockVote, lanes: Lanes, votes: Any) -> np.ndarray:
+    def count(flags: Any) -> np.ndarray:
+        flags = spread(flags if lanes.bits is None else flags & lanes.bits, lanes.shape)
+        return np.count_nonzero(flags, axis=0, keepdims=True)
+
+    return np.asarray(VOTES[vote](count(votes), count(True)))
 
 
 @handles(ir.Fence)
@@ -147,7 +148,7 @@ def warp(builder: Builder, node: ir.Warp) -> Code:
                 observe(span, lanes, named)
             return
         operand = value(frame) if value else None
-        if node.kind.startswith("shfl"):
+        if node.kind in SHUFFLES:
             result = _shuffle(
                 frame, node, operand, integer(frame, lane, 0), integer(frame, width, WARP_SIZE), present
             )
@@ -160,15 +161,11 @@ def warp(builder: Builder, node: ir.Warp) -> Code:
 
 
 def _vote(node: ir.Warp, lanes: Lanes, value: Any, present: np.ndarray) -> Any:
-    if node.kind == "activemask":
-        result = present
-    elif node.kind == "match_any":
-        assert node.value is not None
-        result = _matching(lanes, plain(value, node.value.type)) & present
+    if node.kind == "match_any" and node.value:
+        ayes = _matching(lanes, plain(value, node.value.type)) & present
     else:
-        ayes = _ballot(lanes, value) & present
-        verdicts = {"ballot": ayes, "any": ayes != 0, "all": ayes == present}
-        result = verdicts[node.kind] if node.kind in verdicts else (ayes == 0) | (ayes == present)
+        ayes = _ballot(lanes, value) & present if node.value else present
+    result = np.asarray(VOTES[node.kind](ayes, present))
     return convert(result, result.dtype, node.target.type) if node.target else None
 
 

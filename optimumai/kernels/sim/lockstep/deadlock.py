@@ -13,7 +13,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.events import Access, Listener, Observer
 from optimumai.kernels.sim.lanes import Lanes, spread

@@ -31,7 +31,7 @@ from optimumai.kernels.sim.lockstep.builder import Builder, Code
 from optimumai.kernels.sim.lockstep.deadlock import Standstill
 from optimumai.kernels.sim.lockstep.frame import Frame
 from optimumai.kernels.sim.lockstep.rows import Rows
-from optimumai.kernels.sim.lockstep.values import View, add, as_index, multiply
+from optimumai.kernels.sim.lockstep.values import add, as_index, multiply
 from optimumai.kernels.sim.machine import Machine, static_bytes
 from optimumai.kernels.sim.memory.allocations import Array, Memory
 
@@ -141,7 +141,7 @@ def _run_chunk(
         values: list[Any] = [None] * len(builder.slots)
         for name, slot in builder.slots.items():
             if name in given:
-                values[slot] = View.of(given[name]) if isinstance(given[name], Array) else given[name]
+                values[slot] = given[name].view() if isinstance(given[name], Array) else given[name]
             elif name.startswith(expressions.ID_PREFIX):
                 values[slot] = _id(name[1:], chunk, machine.geometry)
             elif name in builder.unset:

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import Any
+from itertools import chain, islice
+from operator import is_
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
+from optimumai.kernels.ir.views import Range
 from optimumai.kernels.sim.garbage import UNSET, Garbage
 from optimumai.kernels.sim.lanes import Lanes
 from optimumai.kernels.sim.lockstep.builder import Builder, Code, handles
 from optimumai.kernels.sim.lockstep.frame import Frame
 from optimumai.kernels.sim.lockstep.values import (
+    INTEGERS,
+    ArrayView,
     Choice,
-    View,
-    add,
-    bounds,
     choose,
-    multiply,
-    plain,
     split_garbage,
     with_origin,
 )
@@ -116,11 +117,9 @@ def splitter(builder: Builder) -> Any:
 def select(builder: Builder, node: ir.Select) -> Code:
     test, dtype = builder.code(node.condition), node.type
     inner = list(ir.walk(node.then, node.otherwise))
-    loads = any(isinstance(each, ir.Load) for each in inner)
+    loads = any(each.effects.access for each in inner)
     # A side that loads nothing and counts no flops can run for all threads, which saves dividing them.
-    masked = loads or any(
-        isinstance(e, ir.Apply) and e.op.flops and e.args[0].type.kind not in "biu" for e in inner
-    )
+    masked = loads or any(each.effects.flops for each in inner)
     then, otherwise = (_announced(builder, side) for side in (node.then, node.otherwise))
     split, memo, in_loop = splitter(builder), builder.memo(), builder.in_loop and dtype == ir.BOOL
 
@@ -170,14 +169,14 @@ def _announced(builder: Builder, side: ir.Expr) -> Code:
 def extent(builder: Builder, node: ir.Extent) -> Code:
     array, axis = builder.code(node.array), node.axis
     if axis is None:
-        return lambda frame: reduce(multiply, array(frame).shape, 1)
+        return lambda frame: array(frame).size(INTEGERS)
     return lambda frame: array(frame).shape[axis]
 
 
 @handles(ir.Stride)
 def stride(builder: Builder, node: ir.Stride) -> Code:
     array = builder.code(node.array)
-    return lambda frame: multiply((view := array(frame)).strides[node.axis], view.array.memory.cell_size)
+    return lambda frame: array(frame).strides[node.axis]
 
 
 def _integer(builder: Builder, node: ir.Expr) -> Code:
@@ -188,48 +187,52 @@ def _integer(builder: Builder, node: ir.Expr) -> Code:
     return lambda frame: frame.sound(code(frame), "an index", span)
 
 
-@handles(ir.Slice)
-def sliced(builder: Builder, node: ir.Slice) -> Code:
-    array = builder.code(node.array)
-    axes = [
-        [_integer(builder, part) for part in ((a.start, a.length, a.step) if isinstance(a, ir.Cut) else (a,))]
-        for a in node.axes
-    ]
+def _view_maker(
+    builder: Builder, array: ir.ArrayExpr, parts: Iterable[ir.Expr], make: Callable[..., ArrayView]
+) -> Code:
+    """Code for `make(view, *parts)`. A loop that asks for the same view gets the very same one, so that the
+    accesses through it keep their plans."""
+    codes, memo = [builder.code(array), *(_integer(builder, part) for part in parts)], builder.memo()
 
-    def run(frame: Frame) -> View:
-        view = array(frame)
-        offset, shape, strides, fixed, extents = view.offset, [], [], [*view.fixed], [*view.fixed_extents]
-        for parts, size, stride in zip(axes, view.shape, view.strides, strict=True):
-            start, *cut = (part(frame) for part in parts)
-            if cut:
-                shape.append(cut[0])
-                strides.append(multiply(stride, cut[1]))
-            else:
-                if node.wraps and bounds(start)[0] < 0:
-                    start = add(start, multiply(size, (plain(start) < 0) * 1))
-                fixed.append(start)
-                extents.append(size)
-            offset = add(offset, multiply(start, stride))
-        return View(
-            view.array, view.dtype, offset, tuple(shape), tuple(strides), tuple(fixed), tuple(extents)
-        )
+    def run(frame: Frame) -> ArrayView:
+        operands, last = [code(frame) for code in codes], frame.memo[memo]
+        if last is None or not all(map(is_, operands, last.operands)):
+            last = frame.memo[memo] = LastView(operands, make(*operands))
+        return last.view
 
     return run
+
+
+class LastView(NamedTuple):
+    operands: list[Any]
+    view: ArrayView
+
+
+@handles(ir.Slice)
+def sliced(builder: Builder, node: ir.Slice) -> Code:
+    def make(view: ArrayView, *numbers: Any) -> ArrayView:
+        rest = iter(numbers)
+        axes = [Range(*islice(rest, 3)) if isinstance(axis, ir.Cut) else next(rest) for axis in node.axes]
+        return view.sliced(INTEGERS, axes, node.wraps)
+
+    parts = ((a.start, a.length, a.step) if isinstance(a, ir.Cut) else (a,) for a in node.axes)
+    return _view_maker(builder, node.array, chain(*parts), make)
 
 
 @handles(ir.Restride)
 def restrided(builder: Builder, node: ir.Restride) -> Code:
-    array, offset = builder.code(node.array), _integer(builder, node.offset)
-    shape, strides = ([_integer(builder, part) for part in parts] for parts in (node.shape, node.strides))
+    def make(view: ArrayView, offset: Any, *layout: Any) -> ArrayView:
+        shape, strides = layout[: node.type.ndim], layout[node.type.ndim :]
+        return view.restrided(INTEGERS, node.type.dtype, offset, shape, strides)
 
-    def run(frame: Frame) -> View:
-        view = array(frame)
-        cell_size = view.array.memory.cell_size
-        return view._replace(
-            dtype=node.type.dtype,
-            offset=add(view.offset, plain(offset(frame)) // cell_size),
-            shape=tuple(size(frame) for size in shape),
-            strides=tuple(plain(stride(frame)) // cell_size for stride in strides),
-        )
+    return _view_maker(builder, node.array, (node.offset, *node.shape, *node.strides), make)
 
-    return run
+
+@handles(ir.Pointer)
+def pointer(builder: Builder, node: ir.Pointer) -> Code:
+    return _view_maker(
+        builder,
+        node.array,
+        [node.offset],
+        lambda view, offset: view.pointer(INTEGERS, node.type.dtype, offset),
+    )

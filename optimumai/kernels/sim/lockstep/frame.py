@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim.faults import Handover
 from optimumai.kernels.sim.garbage import Garbage, Use
 from optimumai.kernels.sim.lanes import Chunk, Lanes, spread

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.ir.analysis import blocks_of, statements_in, steering_of
+from optimumai.kernels.ir.analysis import escaping_jumps, statements_in, steering_of
 from optimumai.kernels.sim import budget, faults
 from optimumai.kernels.sim.garbage import Garbage
 from optimumai.kernels.sim.lanes import Lanes
@@ -25,21 +25,9 @@ PACK_MIN_WIDTH = 1024  # below this, NumPy's fixed cost per call matters more th
 PACK_AFTER_WASTE = 2.5  # packing costs about as much as this many wasted rounds
 
 
-def _reaches(block: ir.Block, jump: type, stopped_by: Any) -> bool:
-    """Whether a jump of this kind can leave the block."""
-    return any(
-        isinstance(statement, jump)
-        or (
-            not isinstance(statement, stopped_by)
-            and any(_reaches(b, jump, stopped_by) for b in blocks_of(statement))
-        )
-        for statement in block
-    )
-
-
 def _body(builder: Builder, node: ir.While | ir.For) -> Code:
     body = builder.block(node.body)
-    if not _reaches(node.body, ir.Continue, ir.While | ir.For):
+    if "continue" not in escaping_jumps(node.body):
         return body
     return meeting_at_the_end(body, "continued", builder.assigned(node.body, builder.liveness.inside[node]))
 
@@ -55,8 +43,9 @@ def _until_all_leave(
     """The general loop. `hidden` are the slots, beside variables, that the test and the body use."""
     split, span = splitter(builder), node.span
     merged = builder.assigned((node,), builder.liveness.after[node])
-    may_pack = not any(isinstance(statement, ir.Barrier | ir.Warp) for statement in statements_in(node.body))
-    early = EARLY_LOOKS * any(isinstance(statement, ir.Atomic) for statement in statements_in(node.body))
+    may_pack = not any(statement.effects.meets for statement in statements_in(node.body))
+    accesses = (statement.effects.access for statement in statements_in(node.body))
+    early = EARLY_LOOKS * any(access and access.kind == "atomic" for access in accesses)
 
     @cache
     def needed() -> Slots:
@@ -170,9 +159,7 @@ def for_loop(builder: Builder, node: ir.For) -> Code:
             body(frame)
 
         general = _until_all_leave(builder, node, test, advance, hidden)
-    runs_in_full = not _reaches(node.body, ir.Break, ir.While | ir.For) and not _reaches(
-        node.body, ir.Return, ir.Call
-    )
+    runs_in_full = escaping_jumps(node.body) <= {"continue"}
     least_steps = max(1, budget.work_of(s for s in node.body[:1]).steps)
 
     def run(frame: Frame) -> None:

@@ -8,12 +8,14 @@ changed in place, and what idle threads hold is arbitrary.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from itertools import zip_longest
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from optimumai.kernels.ir import BOOL, INT64
 from optimumai.kernels.ir.ops import wrap_int64
+from optimumai.kernels.ir.views import Arithmetic, Subscript, View
 from optimumai.kernels.sim.garbage import Garbage
 from optimumai.kernels.sim.lanes import SMALL_ARRAY, Chunk, spread
 from optimumai.kernels.sim.memory.allocations import Array
@@ -57,6 +59,18 @@ class Pattern:
             return Pattern(self.chunk, thread, block, *sorted((self.low * factor, self.high * factor)))
 
         return self if factor == 1 else self.chunk.recall((self, factor), make)
+
+    def over(self, divisor: int) -> Pattern | None:
+        """None unless it divides evenly."""
+
+        def make() -> Pattern | Literal[False]:
+            if np.any(self.thread % divisor) or (self.block is not None and np.any(self.block % divisor)):
+                return False
+            thread = ZERO if self.thread is ZERO else self.thread // divisor
+            block = None if self.block is None else self.block // divisor
+            return Pattern(self.chunk, thread, block, self.low // divisor, self.high // divisor)
+
+        return self.chunk.recall((self, "/", divisor), make) or None
 
 
 def _sum(a: Any, b: Any, nothing: Any) -> Any:
@@ -147,27 +161,18 @@ def multiply(a: Any, b: Any) -> Any:
     return plain(a) * plain(b)
 
 
-class View(NamedTuple):
-    """An array value. All but the first two fields may differ between threads; distances are in cells."""
+def _from_end(index: Any, extent: Any) -> Any:
+    return index if bounds(index)[0] >= 0 else add(index, multiply(extent, (plain(index) < 0) * 1))
 
-    array: Array
-    dtype: np.dtype
-    offset: Any
-    shape: tuple[Any, ...]
-    strides: tuple[Any, ...]
-    # The indices that slicing has fixed, each with its extent. They are checked only when the view is accessed.
-    fixed: tuple[Any, ...] = ()
-    fixed_extents: tuple[Any, ...] = ()
 
-    @classmethod
-    def of(cls, array: Array) -> View:
-        return cls(array, array.dtype, array.offset, array.shape, array.strides)
+INTEGERS = Arithmetic[Any](int, add, multiply, _from_end)
+ArrayView = View[Array, Any]  # all its numbers may differ between threads
 
 
 class Choice(NamedTuple):
     """Views of several arrays: for each array, a flag for the threads that mean it, and their view."""
 
-    options: dict[Array, tuple[Any, View]]
+    options: dict[Array, tuple[Any, ArrayView]]
 
 
 def split_garbage(value: Any) -> tuple[Any, Any]:
@@ -223,11 +228,13 @@ def _choose_flag(condition: np.ndarray, then: Any, otherwise: Any) -> Any:
     return then & condition | otherwise & ~condition
 
 
-def _choose_array(condition: np.ndarray, then: View | Choice, otherwise: View | Choice) -> View | Choice:
-    if isinstance(then, View) and isinstance(otherwise, View) and then.array is otherwise.array:
+def _choose_array(
+    condition: np.ndarray, then: ArrayView | Choice, otherwise: ArrayView | Choice
+) -> ArrayView | Choice:
+    if isinstance(then, View) and isinstance(otherwise, View) and then.root is otherwise.root:
         return _choose_view(condition, then, otherwise)
     first, second = (
-        x.options if isinstance(x, Choice) else {x.array: (np.True_, x)} for x in (then, otherwise)
+        x.options if isinstance(x, Choice) else {x.root: (np.True_, x)} for x in (then, otherwise)
     )
     options = {}
     for array in first | second:
@@ -236,19 +243,16 @@ def _choose_array(condition: np.ndarray, then: View | Choice, otherwise: View | 
     return Choice(options)
 
 
-def _choose_view(condition: np.ndarray, then: View, otherwise: View) -> View:
-    def each(a: tuple[Any, ...], b: tuple[Any, ...], fill: int = 0) -> tuple[Any, ...]:
-        a, b = ((*side, *[fill] * (max(len(a), len(b)) - len(side))) for side in (a, b))
+def _choose_view(condition: np.ndarray, then: ArrayView, otherwise: ArrayView) -> ArrayView:
+    def each(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(choose(condition, x, y, INT64) for x, y in zip(a, b, strict=True))
 
-    return View(
-        then.array,
-        then.dtype,
-        choose(condition, then.offset, otherwise.offset, INT64),
-        each(then.shape, otherwise.shape),
-        each(then.strides, otherwise.strides),
-        each(then.fixed, otherwise.fixed),
-        each(then.fixed_extents, otherwise.fixed_extents, fill=1),
+    dropped = zip_longest(then.dropped, otherwise.dropped, fillvalue=Subscript(0, 0, 1))
+    return then._replace(
+        offset=choose(condition, then.offset, otherwise.offset, INT64),
+        shape=each(then.shape, otherwise.shape),
+        strides=each(then.strides, otherwise.strides),
+        dropped=tuple(Subscript(*each(a, b)) for a, b in dropped),
     )
 
 
@@ -262,7 +266,6 @@ def rearranged(value: Any, dtype: np.dtype, move: Callable[[np.ndarray], np.ndar
             {a: (rearranged(users, BOOL, move), rearranged(v, dtype, move)) for a, (users, v) in options}
         )
     if type(value) is View:
-        parts = (tuple(rearranged(item, INT64, move) for item in part) for part in value[3:])
-        return View(value.array, value.dtype, rearranged(value.offset, INT64, move), *parts)
+        return value.mapped(lambda number: rearranged(number, INT64, move))
     value = plain(value, dtype)
     return move(value) if type(value) is np.ndarray and value.ndim else value

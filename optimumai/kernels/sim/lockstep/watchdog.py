@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
+from optimumai.kernels.ir.views import View
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.lockstep.frame import Frame, Slots
-from optimumai.kernels.sim.lockstep.values import Choice, View, plain, split_garbage
+from optimumai.kernels.sim.lockstep.values import Choice, plain, split_garbage
 from optimumai.kernels.sim.memory.allocations import Memory
 
 ROUNDS_BETWEEN_LOOKS = 16

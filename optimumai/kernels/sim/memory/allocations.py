@@ -16,8 +16,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from optimumai.kernels.ir import Space
+from optimumai.kernels.ir.views import View
 
 WIDEST_CELL = 8
+State = Literal["live", "null", "freed"]
 
 
 def cell_bytes(dtype: np.dtype) -> int:
@@ -25,6 +27,11 @@ def cell_bytes(dtype: np.dtype) -> int:
     fields: Any = dtype.base.fields or {}
     parts = [math.gcd(field[1], cell_bytes(field[0])) for field in fields.values()]
     return math.gcd(WIDEST_CELL, dtype.base.itemsize, *parts)
+
+
+def is_packed(dtype: np.dtype) -> bool:
+    """Whether it is a record whose fields may lie anywhere. Compilers move those a byte at a time."""
+    return dtype.names is not None and not dtype.isalignedstruct
 
 
 class Memory:
@@ -36,6 +43,8 @@ class Memory:
         self.cells = raw.size // (cell_size * columns)
         self.bits = np.dtype(f"u{cell_size}")
         self.address = 0  # of cell 0, in bytes from a 256-byte boundary
+        self.state: State = "live"  # what a null or dangling pointer leads to has no bytes
+        self.packed = False  # it holds packed records, so no single access to it is misaligned
         self.mutable = True  # False when the kernel cannot write it: then it needs no race check
         self.unwritten: np.ndarray | None = None  # a flag per slot, while any slot has never been written
         self.origins: np.ndarray | None = (
@@ -91,6 +100,11 @@ class Array:
         strides = tuple(step * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         return cls(label, memory, dtype, shape, strides)
 
+    def view(self) -> View[Array, int]:
+        size = self.memory.cell_size
+        strides = tuple([stride * size for stride in self.strides])
+        return View(self, self.dtype, self.offset * size, self.shape, strides)
+
     def index_of(self, cell: Any) -> tuple[Any, ...]:
         """The index of the element that holds this cell (an int, or an array of them)."""
         axes = list(enumerate(zip(self.shape, self.strides, strict=True)))
@@ -106,6 +120,7 @@ class Array:
 class FreshMemory(np.ndarray):
     """The owner of memory that was allocated and never filled. It remembers, across launches, what is written."""
 
+    state: State = "live"
     flags_cell_size: int
     unwritten_cells: np.ndarray
 

@@ -17,6 +17,7 @@ from optimumai.kernels.sim.memory.allocations import (
     Memory,
     address_of,
     cell_bytes,
+    is_packed,
     owner_of,
 )
 
@@ -167,6 +168,10 @@ def _map_memory(group: list[HostArray], low: int, high: int) -> Memory:
     space: Space = "constant" if all(host.space == "constant" for host in group) else "global"
     memory = Memory(space, raw, cell_size)
     memory.address = start % ALIGNMENT
+    memory.state = owner.state if isinstance(owner, FreshMemory) else "live"
+    memory.packed = is_packed(owner.dtype) or any(
+        is_packed(t) for h in group for t in (h.data.dtype, *h.seen_as)
+    )
     memory.mutable = any(host.written for host in group)
     memory.unwritten = flags if flags is not None and flags.any() else None
     return memory

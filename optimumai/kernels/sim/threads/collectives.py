@@ -7,13 +7,14 @@ judged only when everybody whom it names has arrived or finished, or can no long
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from optimumai.kernels.geometry import WARP_SIZE
+from optimumai.kernels.ir.intrinsics import SHUFFLES, VOTES, BlockVote, WarpKind
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.threads.places import Moment, Place, order_of
 from optimumai.kernels.sim.threads.scalars import fingerprint, plain
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     from optimumai.kernels.sim.threads.scheduler import Block, Scheduler
     from optimumai.kernels.sim.threads.thread import Thread
 
-VOTES: dict[str, Callable[..., int]] = {"count": sum, "and": all, "or": any}
-
 
 @dataclass(eq=False)
 class Gathering:
@@ -31,7 +30,7 @@ class Gathering:
 
     place: Place
     grid: bool
-    vote: str | None
+    vote: BlockVote | None
     arrived: dict[Thread, Any] = field(default_factory=dict)
 
     @property
@@ -46,7 +45,9 @@ class Barriers:
         self._to_judge: dict[Block, None] = {}
         self.at_grid: dict[Block, Gathering] = {}  # whole blocks that wait for the rest of the grid
 
-    def arrive(self, thread: Thread, place: Place, grid: bool, vote: str | None, predicate: Any) -> None:
+    def arrive(
+        self, thread: Thread, place: Place, grid: bool, vote: BlockVote | None, predicate: Any
+    ) -> None:
         block = thread.block
         gatherings = self._gatherings.setdefault(block, {})
         if place not in gatherings:
@@ -90,7 +91,9 @@ class Barriers:
                 first = next(thread for thread in block.threads if thread.finished)
                 first.report(faults.returned_before_barrier(place.span, first.who, gone))
             if gathering.vote:
-                result = int(VOTES[gathering.vote](map(bool, gathering.arrived.values())))
+                result = int(
+                    VOTES[gathering.vote](sum(map(bool, gathering.arrived.values())), len(gathering.arrived))
+                )
                 for thread in gathering.arrived:
                     thread.result = result
             threads += (thread for thread in block.threads if not thread.finished)
@@ -110,7 +113,7 @@ class Arrival(NamedTuple):
 
 class Operation(NamedTuple):
     place: Place | None  # None for `syncwarp`: since Volta, it may meet one at another place
-    kind: str
+    kind: WarpKind
     mask: int
 
 
@@ -127,7 +130,7 @@ class Warps:
         self._asking_who_is_active: dict[Warp, dict[Moment, list[Thread]]] = {}
 
     def arrive(
-        self, thread: Thread, place: Place, moment: Moment, kind: str, mask: int, value: Any, source: int
+        self, thread: Thread, place: Place, moment: Moment, kind: WarpKind, mask: int, value: Any, source: int
     ) -> None:
         warp = thread.block, thread.id - thread.lane
         if kind == "activemask":
@@ -165,7 +168,7 @@ class Warps:
         if operation.kind == "sync":
             self._syncing[arrivals[min(arrivals)].place].update(dict.fromkeys(threads, operation.mask))
             return []
-        if operation.kind.startswith("shfl"):
+        if operation.kind in SHUFFLES:
             for thread, place, _, value, source in arrivals.values():
                 if source in arrivals:
                     thread.result = arrivals[source].value
@@ -236,16 +239,12 @@ def _absent(absent: Thread, arrivals: Arrivals) -> faults.Stop:
     return waiter.stop(faults.absent_lane(place.span, waiter.who, absent.lane, len(arrivals)))
 
 
-def _vote(kind: str, arrivals: Arrivals) -> None:
+def _vote(kind: WarpKind, arrivals: Arrivals) -> None:
     key = fingerprint if kind == "match_any" else bool
     lanes_with: dict[Any, int] = defaultdict(int)
     for lane, arrival in arrivals.items():
         lanes_with[key(arrival.value)] |= 1 << lane
-    outcomes = {
-        "ballot": lanes_with.get(True, 0),
-        "any": int(True in lanes_with),
-        "all": int(False not in lanes_with),
-        "uniform": int(len(lanes_with) == 1),
-    }
+    present = sum(lanes_with.values())
     for arrival in arrivals.values():
-        arrival.thread.result = lanes_with[key(arrival.value)] if kind == "match_any" else outcomes[kind]
+        ayes = lanes_with.get(key(arrival.value) if kind == "match_any" else True, 0)
+        arrival.thread.result = int(VOTES[kind](ayes, present))

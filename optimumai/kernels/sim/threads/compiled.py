@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.lanes import Chunk
 from optimumai.kernels.sim.machine import Machine, static_bytes
@@ -17,7 +17,7 @@ from optimumai.kernels.sim.threads.places import Moment, Place
 from optimumai.kernels.sim.threads.residency import Residency
 from optimumai.kernels.sim.threads.scheduler import Code, run_launch
 from optimumai.kernels.sim.threads.translate import Translation, Translator, WhileLoop
-from optimumai.kernels.sim.threads.views import View
+from optimumai.kernels.sim.threads.views import ThreadView
 
 # What steers a loop depends on which arguments overlap, so there is a translation for each way that they do.
 _TRANSLATIONS: WeakKeyDictionary[ir.Kernel, dict[Hashable, Translation]] = WeakKeyDictionary()
@@ -66,7 +66,7 @@ def _bind(translation: Translation, machine: Machine, chunk: Chunk) -> Code:
     bound = machine.arguments | machine.allocate(chunk)
     arguments = [bound[name] for name in translation.argument_names]
     namespace: dict[str, Any] = translation.namespace | {
-        "arguments": [View.of(value) if isinstance(value, Array) else value for value in arguments],
+        "arguments": [ThreadView(value.view()) if isinstance(value, Array) else value for value in arguments],
         "loops": [_over_memory(loop, bound) for loop in translation.loops],
     }
     exec(translation.code, namespace)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim.events import Site
 
 # The number of each enclosing loop followed by its round, outermost first. Threads that reach one place at

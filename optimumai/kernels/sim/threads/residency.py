@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from optimumai.kernels.diagnostics.findings import Finding, Span
+from optimumai.kernels.diagnostics.findings import Finding
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim import budget, limits
 from optimumai.kernels.sim.faults import Who
 from optimumai.kernels.sim.lanes import Chunk

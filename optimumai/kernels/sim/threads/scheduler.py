@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.events import Work
 from optimumai.kernels.sim.lanes import Chunk

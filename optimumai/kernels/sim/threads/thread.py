@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import Finding, Span
+from optimumai.kernels.diagnostics.findings import Finding
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.ir import intrinsics
-from optimumai.kernels.ir.ops import AtomicOp
-from optimumai.kernels.sim import faults
+from optimumai.kernels.ir.intrinsics import SHUFFLES, AtomicOp, BlockVote, WarpKind
+from optimumai.kernels.sim import bounds, faults
 from optimumai.kernels.sim.garbage import Garbage, Source, Use
 from optimumai.kernels.sim.threads import prices
 from optimumai.kernels.sim.threads.hangs import Loop, Probe, Sleep
 from optimumai.kernels.sim.threads.places import Moment, Place
 from optimumai.kernels.sim.threads.recorder import BRANCH, PRINT
 from optimumai.kernels.sim.threads.scalars import plain, tainted, zero_of
-from optimumai.kernels.sim.threads.views import Index, View
+from optimumai.kernels.sim.threads.views import Index, ThreadView
 
 if TYPE_CHECKING:
     from optimumai.kernels.sim.threads.scheduler import Block, Scheduler
@@ -100,7 +101,7 @@ class Thread:
         self.report(self.scheduler.machine.origins.finding(value.origin, use, span))
         return value.value
 
-    def forget(self, view: View) -> None:
+    def forget(self, view: ThreadView) -> None:
         """A local array is allocated again."""
         if self.scheduler.machine.settings.checks:
             view.memory.forget(self.columns[view.space])
@@ -113,7 +114,7 @@ class Thread:
     # Memory
 
     def load(
-        self, place: Place, moment: Moment, view: View, index: tuple[Any, ...], wraps: bool = False
+        self, place: Place, moment: Moment, view: ThreadView, index: tuple[Any, ...], wraps: bool = False
     ) -> Any:
         cell = self._locate(place, view, index, wraps)
         if cell is None:
@@ -133,7 +134,7 @@ class Thread:
         self,
         place: Place,
         moment: Moment,
-        view: View,
+        view: ThreadView,
         value: Any,
         index: tuple[Any, ...],
         wraps: bool = False,
@@ -145,7 +146,7 @@ class Thread:
             )
 
     def load_vector(
-        self, place: Place, moment: Moment, view: View, index: tuple[Any, ...], wraps: bool
+        self, place: Place, moment: Moment, view: ThreadView, index: tuple[Any, ...], wraps: bool
     ) -> list[Any]:
         assert place.site is not None
         cells = self._vector_cells(place, view, index, wraps)
@@ -163,7 +164,7 @@ class Thread:
         self,
         place: Place,
         moment: Moment,
-        view: View,
+        view: ThreadView,
         values: Sequence[Any],
         index: tuple[Any, ...],
         wraps: bool,
@@ -180,7 +181,7 @@ class Thread:
         self,
         place: Place,
         moment: Moment,
-        view: View,
+        view: ThreadView,
         op: AtomicOp,
         operands: Sequence[Any],
         index: tuple[Any, ...],
@@ -205,61 +206,47 @@ class Thread:
         self.scheduler.atomics[moment, place].append((self, update))
         return self.wait()
 
-    def _locate(self, place: Place, view: View, index: tuple[Any, ...], wraps: bool) -> int | None:
+    def _locate(self, place: Place, view: ThreadView, index: tuple[Any, ...], wraps: bool) -> int | None:
         if len(index) == 1:
             i = index[0]
             if type(i) is int and 0 <= i < view.flat:
-                return view.offset + i * view.step
+                return view.first + i * view.step
         if Garbage in map(type, index):
             index = tuple(self.sound(i, "an index", place.span) for i in index)
-        cell = None if view.dropped else view.locate(index)
-        return self._locate_slowly(place, view, index, wraps) if cell is None else cell
+        cell = view.locate(index)
+        return self._examine(place, view, index, wraps) if cell is None else cell
 
-    def _locate_slowly(self, place: Place, view: View, index: Index, wraps: bool) -> int | None:
+    def _examine(self, place: Place, view: ThreadView, index: Index, wraps: bool) -> int | None:
         assert place.site is not None
-        extents = view.extents_for(index)
-        axes = (*view.dropped, *((i, extent, wraps) for i, extent in zip(index, extents, strict=True)))
-        shown = tuple(i for i, _, _ in axes)
-        overhangs = (
-            place.site.elements > 1 and index[-1] % max(extents[-1], 1) + place.site.elements > extents[-1]
-        )
-        if overhangs or not all(-extent * may_wrap <= i < extent for i, extent, may_wrap in axes):
-            shape = tuple(extent for _, extent, _ in axes)
-            self.report(faults.out_of_bounds(place.site, view.array, shown, shape, self.who))
-            return None
-        if min(shown, default=0) < 0:
-            self.report(faults.negative_index(place.site, view.array, shown, self.who))
-        return view.locate(tuple(map(operator.mod, index, extents)))
+        cell, violations = bounds.examine(place.site, view.layout.mapped(int), index, wraps)
+        for violation in violations:
+            if violation.threads:
+                self.report(violation.finding(int, self.who, 1))
+                if violation.skips_access:
+                    return None
+        return int(cell)
 
     def _locate_for_writing(
-        self, place: Place, moment: Moment, view: View, index: tuple[Any, ...], wraps: bool
+        self, place: Place, moment: Moment, view: ThreadView, index: tuple[Any, ...], wraps: bool
     ) -> int | None:
         self._may_write(place, moment, view)
         return self._locate(place, view, index, wraps)
 
-    def _may_write(self, place: Place, moment: Moment, view: View) -> None:
+    def _may_write(self, place: Place, moment: Moment, view: ThreadView) -> None:
         if not view.array.writable:
             assert place.site is not None
             raise self.stop(faults.read_only(place.site, view.array, self.who))
         if view.visible:
             self.touched = moment, place
 
-    def _vector_cells(self, place: Place, view: View, index: tuple[Any, ...], wraps: bool) -> range | None:
-        site, memory = place.site, view.memory
-        assert site is not None
-        index = tuple(self.sound(i, "an index", place.span) for i in index)
-        first = self._locate_slowly(place, view, index, wraps)
-        if first is None:
-            return None
-        index = tuple(map(operator.mod, index, view.extents_for(index)))
-        last = view.locate((*index[:-1], index[-1] + site.elements - 1))
-        address = memory.address + first * memory.cell_size
-        if last != first + (site.elements - 1) * view.width or address % site.alignment:
-            self.report(faults.misaligned(site, view.array, index, self.who))
-            return None
-        return range(first, first + site.elements * view.width, view.width)
+    def _vector_cells(
+        self, place: Place, view: ThreadView, index: tuple[Any, ...], wraps: bool
+    ) -> range | None:
+        assert place.site is not None
+        first = self._examine(place, view, tuple(self.sound(i, "an index", place.span) for i in index), wraps)
+        return None if first is None else range(first, first + place.site.elements * view.width, view.width)
 
-    def _as_found(self, value: Any, place: Place, view: View, cell: int, slot: int) -> Any:
+    def _as_found(self, value: Any, place: Place, view: ThreadView, cell: int, slot: int) -> Any:
         """The value just read, as garbage if nothing, or only garbage, was written there."""
         unwritten, origins = view.memory.unwritten, view.memory.origins
         for each in (slot,) if view.width == 1 else view.slots(slot):
@@ -269,7 +256,7 @@ class Thread:
                 return Garbage(value, origins.item(each))
         return value
 
-    def _write(self, place: Place, view: View, cell: int, value: Any) -> Any:
+    def _write(self, place: Place, view: ThreadView, cell: int, value: Any) -> Any:
         memory, origin = view.memory, 0
         slot = cell * view.columns + self.columns[view.space]
         if type(value) is Garbage:
@@ -293,7 +280,7 @@ class Thread:
             memory.origins[where] = origin
         return value
 
-    def _probe(self, view: View, slots: range) -> None:
+    def _probe(self, view: ThreadView, slots: range) -> None:
         for probe in self.probes.values():
             probe.before(view.memory, slots)
 
@@ -361,7 +348,7 @@ class Thread:
             self.wait()
 
     def barrier(
-        self, place: Place, grid: bool = False, vote: str | None = None, predicate: Any = None
+        self, place: Place, grid: bool = False, vote: BlockVote | None = None, predicate: Any = None
     ) -> Any:
         self.scheduler.barriers.arrive(self, place, grid, vote, self.sound(predicate, "a branch", place.span))
         return self.wait()
@@ -374,7 +361,7 @@ class Thread:
         self,
         place: Place,
         moment: Moment,
-        kind: str,
+        kind: WarpKind,
         value: Any = None,
         operand: Any = 0,
         mask: Any = intrinsics.FULL_MASK,
@@ -386,8 +373,8 @@ class Thread:
             raise self.stop(faults.outside_own_mask(place.span, self.who, mask))
         if width not in intrinsics.WIDTHS:
             raise self.stop(faults.bad_width(place.span, width, self.who))
-        if kind.startswith("shfl"):
-            source = intrinsics.source_lane(kind, self.lane, operand, width)
+        if kind in SHUFFLES:
+            source = int(intrinsics.source_lane(kind, self.lane, operand, width))
         else:
             source, value = self.lane, self.sound(value, "a branch", place.span)
         self.scheduler.warps.arrive(self, place, moment, kind, mask, value, source)

@@ -16,10 +16,13 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.findings import AccessKind
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.ir import analysis
+from optimumai.kernels.ir.intrinsics import SHUFFLES
+from optimumai.kernels.ir.views import Range
 from optimumai.kernels.sim import faults, printing
-from optimumai.kernels.sim.events import AccessKind, Site, Work
+from optimumai.kernels.sim.events import Site, Work
 from optimumai.kernels.sim.threads import prices, scalars
 from optimumai.kernels.sim.threads.hangs import Watch
 from optimumai.kernels.sim.threads.places import Place
@@ -30,6 +33,7 @@ MAX_EXPRESSION_DEPTH = 30  # and 200 nested brackets
 BREAK, CONTINUE, RETURN = 1, 2, 3
 
 RUNTIME = {
+    "Range": Range,
     "Watch": Watch,
     "assertion": faults.assertion,
     "fingerprint": scalars.fingerprint,
@@ -71,9 +75,8 @@ class Translator(Writer):
         self._loops: list[WhileLoop] = []
         self._expression_depth = 0
         self._span = kernel.span  # of the statement being written
-        declared: list[ir.Param | ir.Allocation] = [*kernel.params, *kernel.allocations]
-        self._argument_names = [item.variable.name for item in declared]
-        self._arguments = [self._variable(item.variable) for item in declared]
+        self._argument_names = [item.variable.name for item in kernel.declarations]
+        self._arguments = [self._variable(item.variable) for item in kernel.declarations]
 
     def translate(self) -> Translation:
         self._block(self._kernel.body)
@@ -154,7 +157,7 @@ class Translator(Writer):
 
     def _atomic(self, node: ir.Atomic) -> None:
         arguments = self._access(
-            node, node.element, "atomic", self._constant(node.op), self._tuple(node.operands)
+            node, node.element, "atomic", self._constant(node.op), self._tuple(node.arguments)
         )
         self._set(node.target, f"t.atomic({arguments})", node.element.array.type.dtype)
 
@@ -187,11 +190,10 @@ class Translator(Writer):
     def _while(self, node: ir.While) -> None:
         inside = list(analysis.statements_in(node.body))
         steering = analysis.steering_of(node, self._facts, self._storage)
-        written = [self._facts.roots(s.element.array) for s in inside if isinstance(s, analysis.WRITES)]
         place, loop = self._new_place(node.span, open_ended=True), f"loops[{len(self._loops)}]"
-        self._loops.append(WhileLoop(place, steering.roots, frozenset().union(*written)))
-        collective = any(isinstance(statement, ir.Barrier | ir.Warp) for statement in inside)
-        targets = {t.name: t for s in inside for t in analysis.targets_of(s) if t.name in steering.variables}
+        self._loops.append(WhileLoop(place, steering.roots, frozenset(self._facts.written_in(node))))
+        collective = any(statement.effects.meets for statement in inside)
+        targets = {t.name: t for s in inside for t in s.effects.assigns if t.name in steering.variables}
         state = f"({''.join(self._fingerprint(target) + ', ' for target in targets.values())})"
         outer, laps, watch = self._moment, f"laps{self._loop_depth}", f"watch{self._loop_depth}"
         self._loop_depth += 1
@@ -216,7 +218,7 @@ class Translator(Writer):
     def _fingerprint(self, variable: ir.Var | ir.ArrayVar) -> str:
         name = self._variable(variable)
         return (
-            f"{name} and {name}.identity()" if isinstance(variable, ir.ArrayVar) else f"fingerprint({name})"
+            f"{name} and {name}.layout[:-1]" if isinstance(variable, ir.ArrayVar) else f"fingerprint({name})"
         )
 
     def _call(self, node: ir.Call) -> None:
@@ -233,7 +235,7 @@ class Translator(Writer):
         operands = "".join(
             f", {name}={self._value(value)}" for name, value in given.items() if value is not None
         )
-        produced = node.value.type if node.value is not None and node.kind.startswith("shfl") else ir.INT64
+        produced = node.value.type if node.value is not None and node.kind in SHUFFLES else ir.INT64
         self._set(
             node.target, f"t.warp({self._here(node.span)}, {self._constant(node.kind)}{operands})", produced
         )
@@ -300,7 +302,7 @@ class Translator(Writer):
 
     def _select(self, node: ir.Select) -> str:
         # A garbage condition matters at once only if it decides whether memory is read.
-        guards_a_load = any(isinstance(inner, ir.Load) for inner in ir.walk(node.then, node.otherwise))
+        guards_a_load = any(inner.effects.access for inner in ir.walk(node.then, node.otherwise))
         condition = (
             self._sound(node.condition, "a branch", node.span)
             if guards_a_load
@@ -325,7 +327,7 @@ class Translator(Writer):
         return f"{self._array(node.array)}.{'size' if node.axis is None else f'shape[{node.axis:d}]'}"
 
     def _stride(self, node: ir.Stride) -> str:
-        return f"{self._array(node.array)}.stride_in_bytes({node.axis:d})"
+        return f"{self._array(node.array)}.strides[{node.axis:d}]"
 
     def _array(self, node: ir.ArrayExpr) -> str:
         if isinstance(node, ir.ArrayVar):
@@ -337,8 +339,12 @@ class Translator(Writer):
         if isinstance(node, ir.Restride):
             layout = f"{self._index(node.offset)}, {self._indices(node.shape)}, {self._indices(node.strides)}"
             return f"{array}.restrided({self._constant(node.type.dtype)}, {layout})"
+        if isinstance(node, ir.Pointer):
+            return f"{array}.pointer({self._constant(node.type.dtype)}, {self._index(node.offset)})"
+        if not isinstance(node, ir.Slice):
+            raise ir.UnknownNode("the per-thread engine", type(node))
         axes = [
-            self._indices((axis.start, axis.length, axis.step))
+            f"Range{self._indices((axis.start, axis.length, axis.step))}"
             if isinstance(axis, ir.Cut)
             else self._index(axis)
             for axis in node.axes
@@ -352,38 +358,44 @@ class Translator(Writer):
         return f"({''.join([self._index(node) + ', ' for node in nodes])})"
 
 
-STATEMENTS: dict[type, Callable[[Translator, Any], None]] = {
-    ir.Assign: Translator._assign,
-    ir.Bind: Translator._bind,
-    ir.Forget: Translator._forget,
-    ir.Store: Translator._store,
-    ir.VectorLoad: Translator._vector_load,
-    ir.VectorStore: Translator._vector_store,
-    ir.Atomic: Translator._atomic,
-    ir.If: Translator._if,
-    ir.While: Translator._while,
-    ir.For: Translator._for,
-    ir.Break: lambda self, _: self._emit(self._jump(BREAK)),
-    ir.Continue: lambda self, _: self._emit(self._jump(CONTINUE)),
-    ir.Return: lambda self, _: self._emit(self._jump(RETURN)),
-    ir.Call: Translator._call,
-    ir.Barrier: Translator._barrier,
-    ir.Warp: Translator._warp,
-    ir.Fence: Translator._fence,
-    ir.Print: Translator._print,
-    ir.Assert: Translator._assert,
-}
-EXPRESSIONS: dict[type, Callable[[Translator, Any], str]] = {
-    ir.Const: lambda self, node: self._constant(node.value),
-    ir.Var: Translator._read,
-    ir.Id: Translator._id,
-    ir.Apply: Translator._apply,
-    ir.Cast: Translator._cast,
-    ir.Select: Translator._select,
-    ir.Load: Translator._load,
-    ir.Extent: Translator._extent,
-    ir.Stride: Translator._stride,
-}
+STATEMENTS = ir.Handlers[Callable[[Translator, Any], None]](
+    "the per-thread engine",
+    {
+        ir.Assign: Translator._assign,
+        ir.Bind: Translator._bind,
+        ir.Forget: Translator._forget,
+        ir.Store: Translator._store,
+        ir.VectorLoad: Translator._vector_load,
+        ir.VectorStore: Translator._vector_store,
+        ir.Atomic: Translator._atomic,
+        ir.If: Translator._if,
+        ir.While: Translator._while,
+        ir.For: Translator._for,
+        ir.Break: lambda self, _: self._emit(self._jump(BREAK)),
+        ir.Continue: lambda self, _: self._emit(self._jump(CONTINUE)),
+        ir.Return: lambda self, _: self._emit(self._jump(RETURN)),
+        ir.Call: Translator._call,
+        ir.Barrier: Translator._barrier,
+        ir.Warp: Translator._warp,
+        ir.Fence: Translator._fence,
+        ir.Print: Translator._print,
+        ir.Assert: Translator._assert,
+    },
+)
+EXPRESSIONS = ir.Handlers[Callable[[Translator, Any], str]](
+    "the per-thread engine",
+    {
+        ir.Const: lambda self, node: self._constant(node.value),
+        ir.Var: Translator._read,
+        ir.Id: Translator._id,
+        ir.Apply: Translator._apply,
+        ir.Cast: Translator._cast,
+        ir.Select: Translator._select,
+        ir.Load: Translator._load,
+        ir.Extent: Translator._extent,
+        ir.Stride: Translator._stride,
+    },
+)
 
 
 def _straight_runs(block: ir.Block) -> Iterator[list[ir.Stmt]]:
@@ -391,7 +403,7 @@ def _straight_runs(block: ir.Block) -> Iterator[list[ir.Stmt]]:
     run: list[ir.Stmt] = []
     for statement in block:
         run.append(statement)
-        if analysis.blocks_of(statement) or isinstance(statement, ir.Break | ir.Continue | ir.Return):
+        if statement.effects.blocks or statement.effects.jump:
             yield run
             run = []
     if run:

@@ -1,106 +1,80 @@
-"""An array as one thread sees it: where each index leads, and whether it is inside."""
+"""An array as one thread sees it: a view, with what makes its accesses quick."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.ir.views import Range, View
+from optimumai.kernels.sim.bounds import PLAIN
 from optimumai.kernels.sim.memory.allocations import Array
 
-Cut = tuple[int, int, int]  # a start, a length and a step
-Dropped = tuple[
-    tuple[int, int, bool], ...
-]  # each index that took an axis away, its extent, and whether it wraps
 Index = tuple[int, ...]
+Layout = View[Array, int]
 
 SPACES = {"global": 0, "constant": 0, "shared": 1, "local": 2}  # positions in `Thread.columns`
 
 
-class View:
-    def __init__(
-        self, array: Array, dtype: np.dtype, shape: Index, strides: Index, offset: int, dropped: Dropped = ()
-    ) -> None:
-        memory = array.memory
-        self.array = array
-        self.memory = memory
-        self.dtype = dtype
-        self.shape = shape
-        self.strides = strides  # in cells, like `offset`
-        self.offset = offset
-        self.dropped = dropped
+class ThreadView:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.array, self.dtype, offset, self.shape, self.strides, dropped = layout
+        self.memory = memory = self.array.memory
+        self.size = layout.size(PLAIN)
         self.columns = memory.columns
         self.space = SPACES[memory.space]
         self.visible = memory.mutable and memory.space != "local"  # another thread may change it
-        self.width = dtype.itemsize // memory.cell_size
-        self.data: Any = memory.raw.view(dtype) if self.width == 1 else None
-        self.is_int = dtype == ir.INT64
-        # A single index below `flat` is at `offset + index * step`, and needs no other check.
-        self.step = strides[-1] if strides else 0
-        even = all(strides[axis - 1] == strides[axis] * shape[axis] for axis in range(1, len(shape)))
-        self.flat = math.prod(shape) if even and all(0 <= i < extent for i, extent, _ in dropped) else 0
+        self.width = self.dtype.itemsize // memory.cell_size
+        self.data = memory.raw.view(self.dtype) if self.width == 1 else None
+        self.is_int = self.dtype == ir.INT64
+        axes = list(zip(self.shape, self.strides, strict=False))
+        reaches = [(extent - 1) * stride for extent, stride in axes]
+        alignment = max(memory.cell_size, 1 if memory.packed else self.dtype.alignment)
+        self.is_sound = (  # any index within its shape is without fault
+            not layout.is_pointer
+            and all(0 <= each.value < each.extent for each in dropped)
+            and not any(distance % alignment for distance in (offset, *self.strides))
+            and (memory.packed or (memory.address + offset) % self.dtype.alignment == 0)
+            and offset + sum(min(0, reach) for reach in reaches) >= 0
+            and offset + sum(max(0, reach) for reach in reaches)
+            < (memory.cells - self.width + 1) * memory.cell_size
+        )
+        # A single index below `flat` is at cell `first + index * step`.
+        self.first, self.step = offset // memory.cell_size, sum(self.strides[-1:]) // memory.cell_size
+        even = all(
+            outer == stride * extent for outer, (extent, stride) in zip(self.strides, axes[1:], strict=False)
+        )
+        self.flat = self.size if even and self.is_sound else 0
 
-    @classmethod
-    def of(cls, array: Array) -> View:
-        return cls(array, array.dtype, array.shape, array.strides, array.offset)
+    def alike(self, layout: Layout) -> ThreadView:
+        return ThreadView(layout)
 
-    def alike(self, *layout: Any) -> View:
-        return View(self.array, *layout)
+    def sliced(self, axes: Sequence[int | Range[int]], wraps: bool) -> ThreadView:
+        return self.alike(self.layout.sliced(PLAIN, axes, wraps))
 
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def restrided(self, dtype: np.dtype, offset: int, shape: Index, strides: Index) -> ThreadView:
+        return self.alike(self.layout.restrided(PLAIN, dtype, offset, shape, strides))
 
-    def stride_in_bytes(self, axis: int) -> int:
-        return self.strides[axis] * self.memory.cell_size
-
-    def identity(self) -> Hashable:
-        return self.array, self.dtype, self.shape, self.strides, self.offset
-
-    def sliced(self, axes: Sequence[int | Cut], wraps: bool) -> View:
-        shape, strides, offset, dropped = [], [], self.offset, self.dropped
-        for axis, extent, stride in zip(axes, self.shape, self.strides, strict=True):
-            if isinstance(axis, tuple):
-                start, length, step = axis
-                shape.append(length)
-                strides.append(stride * step)
-                offset += start * stride
-            else:
-                dropped += ((axis, extent, wraps),)
-                offset += (axis + extent if wraps and axis < 0 else axis) * stride
-        return self.alike(self.dtype, tuple(shape), tuple(strides), offset, dropped)
-
-    def restrided(self, dtype: np.dtype, offset: int, shape: Index, strides: Index) -> View:
-        """`offset` and `strides` are in bytes."""
-        size = self.memory.cell_size
-        cells = tuple(stride // size for stride in strides)
-        return self.alike(dtype, shape, cells, self.offset + offset // size, self.dropped)
+    def pointer(self, dtype: np.dtype, offset: int) -> ThreadView:
+        return self.alike(self.layout.pointer(PLAIN, dtype, offset))
 
     def locate(self, index: Index) -> int | None:
-        """The cell of an element, or None if an index is negative or too large."""
+        """The cell of an element that is plainly without fault. Else None."""
+        if not self.is_sound:
+            return None
         if len(index) != len(self.shape):
             if not 0 <= index[0] < self.size:
                 return None
-            index = self._unflatten(index[0])
-        cell = self.offset
+            index = tuple(map(int, np.unravel_index(index[0], self.shape))) if self.shape else ()
+        address = self.layout.offset
         for i, extent, stride in zip(index, self.shape, self.strides, strict=True):
             if not 0 <= i < extent:
                 return None
-            cell += i * stride
-        return cell
-
-    def _unflatten(self, flat: int) -> Index:
-        index = []
-        for extent in reversed(self.shape):
-            flat, i = divmod(flat, extent)
-            index.append(i)
-        return tuple(reversed(index))
-
-    def extents_for(self, index: Index) -> Index:
-        return self.shape if len(index) == len(self.shape) else (self.size,)
+            address += i * stride
+        return address // self.memory.cell_size
 
     def slots(self, slot: int, elements: int = 1) -> range:
         """Every slot of the elements that begin at this one."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim import budget
 from optimumai.kernels.sim.events import Site, Work
 from optimumai.kernels.sim.threads import prices

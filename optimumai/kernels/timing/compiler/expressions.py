@@ -115,6 +115,9 @@ class Expressions(Values):
         if isinstance(node, ir.ArrayVar):
             return self.views.get(node.name) or self.views[min(self.facts.roots(node))]
         base = self.view(node.array)
+        if isinstance(node, ir.Pointer):
+            offset = base.offset.plus(self.value(node.offset))
+            return base._replace(offset=offset, shape=(), strides=(Sum(node.type.dtype.itemsize),))
         if isinstance(node, ir.Restride):
             return base._replace(
                 offset=base.offset.plus(self.value(node.offset)),
@@ -252,7 +255,7 @@ class Expressions(Values):
             self.scopes[-1].known[self._key(view, offset, size)] = values[0]
 
     def atomic(self, node: ir.Atomic) -> Sum:
-        values = [self.value(operand) for operand in node.operands]
+        values = [self.value(operand) for operand in node.arguments]
         view, offset = self.locate(node.element)
         address, dtype = self._address(view, offset), node.element.array.type.dtype
         operands = [*address, *self.held(*values)]

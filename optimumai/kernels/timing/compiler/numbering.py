@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.ir import ops
 from optimumai.kernels.timing.compiler import instructions as isa
 from optimumai.kernels.timing.compiler.instructions import Block, Cost, Instruction, Kind

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.ir.analysis import WRITES, blocks_of, operands_of, statements_in, targets_of
+from optimumai.kernels.ir.analysis import statements_in
 from optimumai.kernels.timing.compiler import instructions as isa
 from optimumai.kernels.timing.compiler.expressions import Expressions
 from optimumai.kernels.timing.compiler.instructions import Block, Code, Instruction, Loop, blocks_in
@@ -129,7 +129,7 @@ class _Compiler(Expressions):
             self.variables[target.name] = value
 
     def _meeting(self, node: ir.Barrier | ir.Warp | ir.Fence) -> None:
-        operands = self.held(*(self.value(part) for part in operands_of(node)))  # type: ignore[arg-type]
+        operands = self.held(*(self.value(part) for part in node.operands))  # type: ignore[arg-type]
         self.span = node.span
         if isinstance(node, ir.Warp) and node.kind != "sync":
             shuffles = node.kind.startswith("shfl")
@@ -208,9 +208,9 @@ class _Compiler(Expressions):
         def unrolled_size(block: ir.Block) -> float:
             total = 0.0
             for statement in block:
-                inner = sum(map(unrolled_size, blocks_of(statement)))
+                inner = sum(map(unrolled_size, statement.effects.blocks))
                 known = isinstance(statement, ir.For) and isinstance(statement.stop, ir.Const)
-                total += _size(tuple(operands_of(statement))) + isinstance(statement, ir.Barrier)  # type: ignore[arg-type]
+                total += _size(tuple(statement.operands)) + isinstance(statement, ir.Barrier)  # type: ignore[arg-type]
                 total += inner * (self.sample.rounds(statement) if known else 1)  # type: ignore[arg-type]
             return total
 
@@ -274,9 +274,7 @@ class _Compiler(Expressions):
         self.loops.append(loop)
         outer.append(loop)
         inside = list(statements_in(node.body))
-        changed = {
-            root for s in inside if isinstance(s, WRITES) for root in self.facts.roots(s.element.array)
-        }
+        changed = self.facts.written_in(node)
         if any(isinstance(s, ir.Barrier | ir.Fence | ir.Warp | ir.Atomic) for s in inside):
             changed.update(self._shared_roots())
         self.versions.update(changed)
@@ -289,7 +287,7 @@ class _Compiler(Expressions):
         self.copies[node] += isinstance(node, ir.While)
         self.scopes.append(Scope(next(blocks_in(self.body)), depth))
         self.span = node.span
-        assigned = {target.name for statement in inside for target in targets_of(statement)}
+        assigned = {target.name for statement in inside for target in statement.effects.assigns}
         carried: dict[Any, Instruction] = {}
         for name, value in self.variables.items():
             if name in assigned or (isinstance(name, tuple) and name[0] in changed):

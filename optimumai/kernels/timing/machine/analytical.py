@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.timing import wording
 from optimumai.kernels.timing.gpus import Gpu
 from optimumai.kernels.timing.machine.occupancy import most_blocks, occupancy_of

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.timing.compiler.instructions import Block, Instruction
 from optimumai.kernels.timing.gpus import SCHEDULERS
 from optimumai.kernels.timing.machine.analytical import Analysis

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim.counters.hardware import WORD_BYTES
 from optimumai.kernels.timing.compiler.instructions import Block, Instruction, Loop, blocks_in
 from optimumai.kernels.timing.gpus import SCHEDULERS, Gpu

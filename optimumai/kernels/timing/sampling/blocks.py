@@ -114,7 +114,7 @@ class Sample(Observer):
     def begin(self, machine: Machine) -> None:
         self.shape = len(self.plan.typical), self.geometry.warps_per_block
         self.counts: dict[ir.Node, np.ndarray] = {}
-        self.flops: dict[ir.Apply, float] = defaultdict(float)  # of an average block, by operation
+        self.flops: dict[ir.Node, float] = defaultdict(float)  # of an average block, by operation
         self.growth = 1.0  # how many rounds of a shortened loop each one stands for
         self.in_long_loop: set[ir.Node] = set()
         self.patterns: dict[Site, list[Pattern]] = defaultdict(list)
@@ -158,8 +158,8 @@ class Sample(Observer):
             for node in work.nodes:
                 self.counts[node] = self.counts.get(node, 0) + warps
             for operation in work.operations:
-                if operation.op.flops and operation.args[0].type.kind not in "biu":
-                    self.flops[operation] += int(threads.sum()) * times * operation.op.flops / len(threads)
+                if flops := operation.effects.flops:
+                    self.flops[operation] += int(threads.sum()) * times * flops.each / len(threads)
         self._pending.clear()
         self._threads.clear()
 
@@ -179,7 +179,9 @@ class Sample(Observer):
         return self.growth > 1
 
     def flops_in(self, dtype: type) -> float:
-        return sum(flops for operation, flops in self.flops.items() if operation.type == dtype)
+        return sum(
+            count for node, count in self.flops.items() if (it := node.effects.flops) and it.dtype == dtype
+        )
 
     def warps_at(self, node: ir.Node) -> float:
         """How many times the warps of an average block ran a statement."""

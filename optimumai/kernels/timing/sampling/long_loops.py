@@ -14,16 +14,14 @@ import numpy as np
 from optimumai.kernels import ir
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.ir.analysis import (
-    blocks_of,
     facts_of,
     names_in,
-    operands_of,
     statements_in,
-    targets_of,
 )
-from optimumai.kernels.ir.ops import ATOMICS, OPS
+from optimumai.kernels.ir.intrinsics import ATOMICS
+from optimumai.kernels.ir.ops import OPS
+from optimumai.kernels.sim.binding import BoundKernel
 from optimumai.kernels.sim.memory.arguments import HostArray
-from optimumai.kernels.sim.simulation import Program
 from optimumai.kernels.timing.sampling.blocks import Sample
 from optimumai.kernels.timing.sampling.shapes import Shape, with_arrays
 
@@ -39,7 +37,7 @@ def _outer_loops(block: ir.Block) -> list[ir.For | ir.While]:
         if isinstance(statement, ir.For | ir.While):
             found.append(statement)
         else:
-            found += [loop for inner in blocks_of(statement) for loop in _outer_loops(inner)]
+            found += [loop for inner in statement.effects.blocks for loop in _outer_loops(inner)]
     return found
 
 
@@ -54,11 +52,11 @@ def long_loop(kernel: ir.Kernel, geometry: Geometry) -> ir.For | None:
     if len(unknown) != 1 or geometry.grid_size * geometry.warps_per_block > MOST_WARPS:
         return None
     inside = list(statements_in(unknown[0].body))
-    assigned = {target.name for statement in inside for target in targets_of(statement)}
+    assigned = {target.name for statement in inside for target in statement.effects.assigns}
     for statement in facts.statements:
         if isinstance(statement, ir.For | ir.While):
             # What the missing rounds would have computed must not decide how long anything runs.
-            steering = operands_of(statement)
+            steering = statement.operands
             if facts.depends_on_data(*steering) or (
                 statement not in inside and names_in(*steering) & assigned
             ):
@@ -71,7 +69,7 @@ def long_loop(kernel: ir.Kernel, geometry: Geometry) -> ir.For | None:
 class Shortened:
     """A program in which the loop runs at most `most` rounds, and each warp notes how many it should have run."""
 
-    def __init__(self, program: Program, loop: ir.For, geometry: Geometry, most: int) -> None:
+    def __init__(self, program: BoundKernel, loop: ir.For, geometry: Geometry, most: int) -> None:
         assert program.kernel is not None
         self._loop, self._geometry, self.most = loop, geometry, most // LEAST_ROUNDS * LEAST_ROUNDS
         self._table = ir.ArrayVar("#lengths", ir.ArrayType(ir.INT64, 2))
@@ -92,7 +90,7 @@ class Shortened:
             if statement is self._loop:
                 *before, new = self._short_loop()
                 result += before
-            elif any(self._loop in statements_in(inner) for inner in blocks_of(statement)):
+            elif any(self._loop in statements_in(inner) for inner in statement.effects.blocks):
                 names = ("then", "otherwise") if isinstance(statement, ir.If) else ("body",)
                 new = replace(new, **{name: self._rewritten(getattr(statement, name)) for name in names})
             self._originals[new] = statement

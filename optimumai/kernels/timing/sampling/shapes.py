@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span, file_name
-from optimumai.kernels.ir.analysis import WRITES, blocks_of, facts_of, operands_of, targets_of
+from optimumai.kernels.diagnostics.spans import Span, file_name
+from optimumai.kernels.ir.analysis import facts_of
 
 
 class Shape:
@@ -76,12 +76,12 @@ def check_independence(kernel: ir.Kernel, unknown: set[str]) -> list[str]:
 
     def follow(block: ir.Block, under: set[str], in_loop: bool) -> None:
         for statement in block:
-            operands = operands_of(statement)
+            operands = statement.operands
             own = origin(*operands)
-            for target in targets_of(statement):
+            for target in statement.effects.assigns:
                 origins[target.name] |= own | under
-            if isinstance(statement, WRITES):
-                for root in facts.roots(statement.element.array):
+            if write := statement.effects.write:
+                for root in facts.roots(write.element.array):
                     origins["in", root] |= own | under
             for element in (node for node in ir.walk(*operands) if isinstance(node, ir.Element)):
                 note("an address", element.span, origin(element.array, *element.indices))
@@ -90,7 +90,7 @@ def check_independence(kernel: ir.Kernel, unknown: set[str]) -> list[str]:
                 note("the length of a loop", statement.span, own if loops else under)
             if isinstance(statement, ir.If):
                 note("a branch", statement.span, own)
-            for inner in blocks_of(statement):
+            for inner in statement.effects.blocks:
                 follow(inner, set() if loops else own | under, in_loop or loops)
 
     known = -1

@@ -131,9 +131,9 @@ class View {
 
   showCostliest(line, advice) {
     const all = this.stepsAt(line);
-    const space = /bank/.test(advice) ? "shared" : "global";
+    const space = advice === "bank_conflicts" ? "shared" : "global";
     const apt = all.filter((step) =>
-      /diverg/.test(advice) ? step.kind === "branch" : step.array?.space === space,
+      advice === "divergence" ? step.kind === "branch" : step.array?.space === space,
     );
     const tried = (apt.length ? apt : all)
       .slice(0, STEPS_TRIED)

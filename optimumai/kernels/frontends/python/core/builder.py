@@ -16,7 +16,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Finding, KernelError, Span, Unsupported
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, Unsupported
+from optimumai.kernels.diagnostics.log import FindingLog
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core.dialect import Dialect
 from optimumai.kernels.frontends.python.core.values import (
@@ -32,6 +34,7 @@ from optimumai.kernels.frontends.python.core.values import (
 )
 from optimumai.kernels.frontends.python.core.variables import Facts, Variables
 from optimumai.kernels.ir import ops
+from optimumai.kernels.ir.analysis import assigned_in, statements_in
 
 if TYPE_CHECKING:
     from optimumai.kernels.frontends.python.core.control import Loop
@@ -39,7 +42,6 @@ if TYPE_CHECKING:
 
 Handler = Callable[["Builder", Any], Value]
 _WIDE_IDS = ("global_id", "block_id", "grid_size")  # the others always fit an int32
-_EFFECTS = (ir.Store, ir.VectorStore, ir.Atomic, ir.Barrier, ir.Warp, ir.Fence)
 
 
 class Builder:
@@ -58,7 +60,7 @@ class Builder:
         self.storages: list[Storage] = []  # those whose element type is inferred
         self.made: dict[Any, Value] = {}  # things that exist once a kernel, such as a shared array
         self.sources: dict[Any, ir.Source] = {}
-        self.warnings: list[Finding] = []
+        self.warnings = FindingLog()
         self.loops: list[Loop] = []
         self.calls: list[tuple[Frame, list[Any]]] = []  # each with the variables at its returns
         self.meanings: dict[ir.Node, Any] = {}  # what a variable holds, where only one assignment reaches it
@@ -74,7 +76,8 @@ class Builder:
 
     @property
     def span(self) -> Span:
-        return self.frame.function.source.span(self.node)
+        span, callers = self.frame.function.source.span(self.node), self.frame.callers
+        return Span(span.file, span.line, span.column, span.text, callers) if callers else span
 
     def quote(self, node: ast.AST | None = None) -> str:
         text = ast.unparse(node or self.node).partition("\n")[0]
@@ -91,9 +94,7 @@ class Builder:
 
     def warn(self, message: str, hint: str = "") -> None:
         """Note something that runs here but would not compile elsewhere."""
-        finding = Finding.at(self.span, "unsupported", message, hint, "warning")
-        if finding not in self.warnings:
-            self.warnings.append(finding)
+        self.warnings.add(Finding.at(self.span, "unsupported", message, hint, "warning"))
 
     # Walking the source
 
@@ -271,16 +272,6 @@ class Builder:
 
 
 def _changed_by(statements: list[ir.Stmt]) -> set[str | None]:
-    changed: set[str | None] = set()
-    pending = list(statements)
-    while pending:
-        statement = pending.pop()
-        if isinstance(statement, _EFFECTS):
-            changed.add(None)
-        elif isinstance(statement, ir.Assign | ir.Bind):
-            changed.add(statement.target.name)
-        elif isinstance(statement, ir.If):
-            pending += statement.then + statement.otherwise
-        elif isinstance(statement, ir.For | ir.While | ir.Call):
-            pending += statement.body
-    return changed
+    effects = [statement.effects for statement in statements_in(tuple(statements))]
+    changes_memory = any(it.write or it.meets or it.orders_memory for it in effects)
+    return {*assigned_in(*statements), *[None] * changes_memory}

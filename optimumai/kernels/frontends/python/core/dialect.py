@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.languages import DialectName
 from optimumai.kernels.frontends.python.core.values import (
     FLOAT32,
     FLOAT64,
@@ -37,7 +38,7 @@ Signature = tuple[tuple[np.dtype, ...], ScalarType]  # what to convert the opera
 
 
 class Dialect:
-    name: ir.DialectName
+    name: DialectName
     context: Value = None  # the kernel's first argument, if it takes one
     flat_indexing = True  # one index into a higher rank is flat; otherwise it gives a subarray
     wraps = False  # a negative index counts from the end

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core import arithmetic
 from optimumai.kernels.frontends.python.core.builder import Builder
@@ -259,6 +259,7 @@ class Inputs:
                     return inner([cut for cut in array.axes if isinstance(cut, ir.Cut)][axis].length)
                 if isinstance(array, ir.Restride):
                     return inner(array.shape[axis])
+                assert isinstance(array, ir.ArrayVar)
                 position = self._positions[array.name]
                 return probe((array.name, axis), lambda arguments, _: arguments[position].shape[axis])
             case ir.Apply():

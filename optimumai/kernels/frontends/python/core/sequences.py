@@ -272,7 +272,7 @@ def _chosen_item(b: Builder, items: tuple[Value, ...], index: Scalar) -> Value:
 
 def _scope(b: Builder, generator: Generator) -> Frame:
     names = assigned_names(clause.target for clause in generator.node.generators)
-    return Frame(generator.frame.function, b.key("comprehension"), names, generator.frame)
+    return generator.frame.inner(b.key("comprehension"), names)
 
 
 def each(b: Builder, iterable: Value, assigned: list[Name], body: Callable[[control.Body], Any]) -> None:
@@ -326,9 +326,7 @@ def _unrolled(b: Builder, generator: Generator, depth: int) -> list[Value]:
     clause = node.generators[depth]
     with b.inside(generator.frame, node):
         values = b.freeze(as_tuple(b, b.evaluate(clause.iter)))
-    frame = Frame(
-        generator.frame.function, b.key("comprehension"), assigned_names([clause.target]), generator.frame
-    )
+    frame = generator.frame.inner(b.key("comprehension"), assigned_names([clause.target]))
     for value in values:
         with b.inside(frame, node):
             bind_pattern(b, clause.target, value)

@@ -7,13 +7,14 @@ values. Anything else (a string, None, a module, a dtype, a live function) is kn
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.spans import Caller
 
 if TYPE_CHECKING:
     from optimumai.kernels.frontends.python.core.builder import Builder
@@ -169,7 +170,11 @@ class Frame:
     key: Any  # the same in every pass
     names: frozenset[str]
     parent: Frame | None
+    callers: tuple[Caller, ...] = ()
     captured: bool = False  # a closure may read its variables after it returns
+
+    def inner(self, key: Hashable, names: frozenset[str]) -> Frame:
+        return Frame(self.function, key, names, self, self.callers)
 
 
 @dataclass(eq=False)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core.dialect import unified
 from optimumai.kernels.frontends.python.core.values import (

@@ -11,7 +11,7 @@ from optimumai.kernels.frontends.python.core.arithmetic import int64, number, tr
 from optimumai.kernels.frontends.python.core.builder import Builder
 from optimumai.kernels.frontends.python.core.dialect import Dialect
 from optimumai.kernels.frontends.python.core.values import Array, Intrinsic, Scalar, Symbol, Value, describe
-from optimumai.kernels.ir import ops
+from optimumai.kernels.ir.intrinsics import ATOMICS, AtomicOp, WarpKind
 
 VECTOR_WIDTH = 4
 _FLAT_IDS = ("global_id", "thread_id", "block_id", "block_size", "grid_size", "lane_id", "warp_id")
@@ -86,7 +86,7 @@ def _allocator(space: Any) -> Callable[..., Value]:
     return allocate
 
 
-def atomic(b: Builder, op: ops.AtomicOp, buf: Value, index: Value, *operands: Value) -> Scalar:
+def atomic(b: Builder, op: AtomicOp, buf: Value, index: Value, *operands: Value) -> Scalar:
     """Update one cell atomically, and give its old value."""
     array = arrays.array_of(b, buf, "an atomic operation")
     if array.storage.space not in ("global", "shared"):
@@ -102,7 +102,7 @@ def atomic(b: Builder, op: ops.AtomicOp, buf: Value, index: Value, *operands: Va
 
 
 def _atomic(name: str) -> Callable[..., Value]:
-    op = ops.ATOMICS[name]
+    op = ATOMICS[name]
     if name == "cas":
         return lambda b, buf, i, expected, v: atomic(b, op, buf, i, expected, v)
     return lambda b, buf, i, v: atomic(b, op, buf, i, v)
@@ -112,7 +112,7 @@ def _optional(b: Builder, value: Value, role: str) -> ir.Expr | None:
     return None if value is None else int64(b, value, role)
 
 
-def _shuffle(kind: ir.WarpKind) -> Callable[..., Value]:
+def _shuffle(kind: WarpKind) -> Callable[..., Value]:
     def shuffle(b: Builder, v: Value, lane: Value, *, mask: Value = None, width: Value = None) -> Value:
         v = number(b, v, "a shuffle")
         lanes = _optional(b, width, "the width")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels.frontends.python.numba.rules import F32, F64, I32, I64, U32, U64
-from optimumai.kernels.ir.ops import ATOMICS, AtomicOp
+from optimumai.kernels.ir.intrinsics import ATOMICS, AtomicOp
 
 _WORDS = (I32, U32, I64, U64)
 _WORDS_AND_FLOATS = (*_WORDS, F32, F64)

@@ -24,6 +24,7 @@ from optimumai.kernels.frontends.python.numba.common import (
     refuse_shape,
 )
 from optimumai.kernels.frontends.python.numba.rules import BOOL, F32, F64, I32, I64, U32
+from optimumai.kernels.ir.intrinsics import WarpKind
 
 FULL_MASK = ir.Const(0xFFFFFFFF, I64)
 _SHUFFLED = (I32, I64, F32, F64)
@@ -183,13 +184,13 @@ def _mask(b: Builder, mask: Value) -> ir.Expr:
     return index_math(b, "and", int64(b, mask, "the mask"), FULL_MASK)
 
 
-def _warp(b: Builder, kind: ir.WarpKind, dtype: np.dtype, mask: ir.Expr | None, *operands: ir.Expr) -> Scalar:
+def _warp(b: Builder, kind: WarpKind, dtype: np.dtype, mask: ir.Expr | None, *operands: ir.Expr) -> Scalar:
     target = b.temporary(dtype, kind)
     b.emit(ir.Warp(kind, b.span, target, *operands, mask=mask))  # type: ignore[misc]
     return Scalar(target)
 
 
-def _shuffle(kind: ir.WarpKind) -> Handler:
+def _shuffle(kind: WarpKind) -> Handler:
     def shuffle(b: Builder, mask: Value, value: Value, lane: Value) -> Scalar:
         dtype = number(b, value, "a shuffle").dtype
         if dtype not in _SHUFFLED:
@@ -204,7 +205,7 @@ def _shuffle(kind: ir.WarpKind) -> Handler:
     return lambda b, mask, value, delta: shuffle(b, mask, value, delta)
 
 
-def _vote(kind: ir.WarpKind) -> Handler:
+def _vote(kind: WarpKind) -> Handler:
     def vote(b: Builder, mask: Value, predicate: Value, /) -> Scalar:
         holds = truth(b, whole(b, predicate, "the predicate")).expr
         if kind == "ballot":

@@ -190,7 +190,8 @@ def match_arguments(
 def enter(b: Builder, function: Function, values: dict[str, Value]) -> tuple[Frame, list[Any]]:
     """Begin a call. Returns its frame, and the list that collects the variables at each `return`."""
     source = function.source
-    frame = Frame(function, b.key(source.name), source.names, function.parent)
+    callers = b.span.calling(source.name) if b.calls else ()
+    frame = Frame(function, b.key(source.name), source.names, function.parent, callers)
     b.calls.append((frame, []))
     if function.parent is None:
         b.sources.setdefault(source.node, source.listing)

@@ -75,7 +75,7 @@ def _name(b: Builder, node: ast.Name) -> Value:
     try:
         thing = b.frame.function.lookup(name)
     except KeyError:
-        raise b.mistake(f"the name `{name}` is not defined", _name_hint(b, name)) from None
+        raise errors.undefined(b.span, name, _name_hint(b, name)) from None
     return b.inputs.adopt(b, thing, name)
 
 

@@ -193,7 +193,7 @@ def _expression(b: Builder, node: ast.Expr) -> None:
             )
     last = b.statements[-1] if b.statements else None
     if isinstance(last, ir.Atomic) and isinstance(value, Scalar) and value.expr is last.target:
-        b.statements[-1] = ir.Atomic(None, last.op, last.element, last.operands, last.span)
+        b.statements[-1] = ir.Atomic(None, last.op, last.element, last.arguments, last.span)
     b.save(
         tuple(leaf for leaf in leaves(value) if isinstance(leaf, Scalar)), {None}
     )  # its loads still happen

@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import KernelError, Span
+from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core.inputs import is_number
 

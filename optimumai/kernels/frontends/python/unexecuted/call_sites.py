@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from optimumai.kernels.diagnostics.findings import KernelError, Span
+from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.unexecuted.allow_list import Unknown
 from optimumai.kernels.frontends.python.unexecuted.interpreter import Interpreter, Scope, TextFunction

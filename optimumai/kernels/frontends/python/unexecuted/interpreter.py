@@ -18,7 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import KernelError, Span
+from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core.builder import Builder
 from optimumai.kernels.frontends.python.core.inputs import is_array, is_number
@@ -217,7 +218,7 @@ class Interpreter:
             )
         except KeyError:
             hint = errors.suggestion(node.id, scope)
-            raise errors.mistake(self.span(node), f"the name `{node.id}` is not defined", hint) from None
+            raise errors.undefined(self.span(node), node.id, hint) from None
 
     def _Attribute(self, node: ast.Attribute, scope: Scope) -> Any:
         owner = self.run(node.value, scope)

@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import KernelError, Span
+from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.source import assigned_names, parse
 from optimumai.kernels.frontends.python.unexecuted.allow_list import Namespace, Partial, Unknown, safe_import

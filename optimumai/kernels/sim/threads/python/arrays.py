@@ -12,24 +12,25 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from optimumai.kernels.frontends.python.running import current
+from optimumai.kernels.ir.views import Range
 from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.threads.python.numbers import Unwritten
-from optimumai.kernels.sim.threads.views import Cut, View
+from optimumai.kernels.sim.threads.views import Layout, ThreadView
 
 if TYPE_CHECKING:
     from optimumai.kernels.sim.threads.python.running import PythonThread
 
 
-class UntypedView(View):
+class UntypedView(ThreadView):
     """An array that was given no dtype. Its cells give it a layout, and each value is also kept exactly as
     stored."""
 
-    def __init__(self, *layout: Any, exact: dict[int, Any] | None = None) -> None:
-        super().__init__(*layout)
+    def __init__(self, layout: Layout, exact: dict[int, Any] | None = None) -> None:
+        super().__init__(layout)
         self.exact = {} if exact is None else exact
 
-    def alike(self, *layout: Any) -> View:
-        return UntypedView(self.array, *layout, exact=self.exact)
+    def alike(self, layout: Layout) -> ThreadView:
+        return UntypedView(layout, self.exact)
 
     def scalar(self, value: Any) -> Any:
         return value
@@ -51,7 +52,7 @@ def _thread() -> PythonThread:
 
 
 class TrackedArray(NDArrayOperatorsMixin):
-    def __init__(self, view: View | None = None) -> None:
+    def __init__(self, view: ThreadView | None = None) -> None:
         self._view: Any = view  # an argument's is set when the launch starts
 
     @property
@@ -76,7 +77,7 @@ class TrackedArray(NDArrayOperatorsMixin):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        return tuple(map(self._view.stride_in_bytes, range(self.ndim)))
+        return self._view.strides
 
     @property
     def T(self) -> TrackedArray:
@@ -222,7 +223,7 @@ class Record:
     __setattr__ = __setitem__
 
 
-def view_of(array: Any, space: str | None = None) -> View:
+def view_of(array: Any, space: str | None = None) -> ThreadView:
     if not isinstance(array, TrackedArray):
         raise TypeError(f"this needs one of the kernel's arrays, not a {type(array).__name__}")
     known: Array = array._view.array
@@ -231,21 +232,20 @@ def view_of(array: Any, space: str | None = None) -> View:
     return array._view
 
 
-def element_index(thread: PythonThread, view: View, key: Any) -> tuple[int, ...]:
+def element_index(thread: PythonThread, view: ThreadView, key: Any) -> tuple[int, ...]:
     """One index for each axis, or a single flat one."""
     parts = key if isinstance(key, tuple) else (key,)
     if len(parts) not in (1, len(view.shape)):
         raise TypeError(f"`{view.array.label}` has {len(view.shape)} axes, but is given {len(parts)} indices")
-    return tuple(
-        _integer(thread, part, extent) for part, extent in zip(parts, view.extents_for(parts), strict=True)
-    )
+    extents = view.shape if len(parts) == len(view.shape) else (view.size,)
+    return tuple(_integer(thread, part, extent) for part, extent in zip(parts, extents, strict=True))
 
 
-def _axis(thread: PythonThread, part: Any, extent: int) -> int | Cut:
+def _axis(thread: PythonThread, part: Any, extent: int) -> int | Range[int]:
     if not isinstance(part, slice):
         return _integer(thread, part, extent)
     chosen = range(*part.indices(extent))
-    return chosen.start, len(chosen), chosen.step
+    return Range(chosen.start, len(chosen), chosen.step)
 
 
 def _integer(thread: PythonThread, part: Any, extent: int) -> int:

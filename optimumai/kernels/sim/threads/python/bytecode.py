@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import optimumai
-from optimumai.kernels.diagnostics.findings import Span
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim.threads.python.endless import plain_loops
 
 _PACKAGE = os.path.dirname(optimumai.__file__)
@@ -120,7 +120,7 @@ class Listing:
             line = at.lineno or self._code.co_firstlineno
             loop = min((lines.start for lines in self._loops if line in lines), default=None)
             self._spots[at] = Spot(
-                span_at(self._code, line, at.col_offset or 0),
+                span_at(self._code, line, (at.col_offset or 0) + 1),
                 None if loop is None else span_at(self._code, loop),
                 any(_subscripts(step, at) for step in self._steps),
                 # The return at a function's end borrows the position of whatever came before it.

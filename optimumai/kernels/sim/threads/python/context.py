@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from optimumai.kernels.frontends.python.ctx.dialect import VECTOR_WIDTH
 from optimumai.kernels.geometry import Dim3
-from optimumai.kernels.ir.ops import ATOMICS
+from optimumai.kernels.ir.intrinsics import ATOMICS
 from optimumai.kernels.sim.threads.python.arrays import element_index, view_of
 from optimumai.kernels.sim.threads.python.running import PythonThread
 

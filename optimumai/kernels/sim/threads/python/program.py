@@ -10,13 +10,15 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
-from optimumai.kernels.diagnostics.findings import Finding, KernelError, Kind, Span
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, Kind
+from optimumai.kernels.diagnostics.languages import DialectName
+from optimumai.kernels.diagnostics.spans import Span
+from optimumai.kernels.frontends.compiling import front_end_of
 from optimumai.kernels.frontends.python.running import CURRENT
-from optimumai.kernels.ir import DialectName
 from optimumai.kernels.sim import faults
+from optimumai.kernels.sim.binding import BoundKernel
 from optimumai.kernels.sim.lanes import Chunk
 from optimumai.kernels.sim.machine import Machine
-from optimumai.kernels.sim.simulation import Program
 from optimumai.kernels.sim.threads import prices
 from optimumai.kernels.sim.threads.python.bytecode import is_learners, span_at
 from optimumai.kernels.sim.threads.python.context import Context
@@ -26,20 +28,20 @@ from optimumai.kernels.sim.threads.python.tracing import OutOfSteps
 from optimumai.kernels.sim.threads.residency import Residency
 from optimumai.kernels.sim.threads.scheduler import Code, run_launch
 from optimumai.kernels.sim.threads.thread import Thread
-from optimumai.kernels.sim.threads.views import View
+from optimumai.kernels.sim.threads.views import ThreadView
 
 KINDS: dict[type, Kind] = {IndexError: "out_of_bounds", UnboundLocalError: "uninitialized"}
 NEVER_RUNS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def python_program(function: Any, args: Sequence[Any], why: str, strict: bool = False) -> Program:
+def python_program(function: Any, args: Sequence[Any], why: str, strict: bool = False) -> BoundKernel:
     """`function` is a kernel of either dialect. `why` says what kept it from being compiled.
 
     `strict` refuses operations on a whole global array, as the kernel language does.
     """
-    dialect: DialectName = "cuda" if getattr(function, "dialect", None) == "cuda" else "ctx"
+    dialect = front_end_of(function).dialect
     launch = PythonLaunch(getattr(function, "py_func", function), args, dialect, strict)
-    return Program(dialect, launch.adoption.hosts, {}, python=launch.run, why_python=why)
+    return BoundKernel(dialect, launch.adoption.hosts, {}, python=launch.run, why_python=why)
 
 
 class PythonLaunch:
@@ -74,7 +76,7 @@ class PythonLaunch:
     def run(self, machine: Machine) -> None:
         with self._lock:
             for host, array in zip(self.adoption.hosts, self.adoption.arrays, strict=True):
-                array._view = View.of(machine.arguments[host.name])
+                array._view = ThreadView(machine.arguments[host.name].view())
             # A replay is for a picture or an estimate: it must not stop in the debugger again.
             is_first, self._has_run = not self._has_run, True
             session = Session(machine, may_debug=is_first, strict=self._strict)

@@ -14,16 +14,16 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import Finding, KernelError, Span
+from optimumai.kernels.diagnostics.findings import AccessKind, Finding, KernelError
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import WARP_SIZE
-from optimumai.kernels.ir.intrinsics import FULL_MASK
-from optimumai.kernels.ir.ops import AtomicOp
+from optimumai.kernels.ir.intrinsics import FULL_MASK, SHUFFLES, AtomicOp, BlockVote, WarpKind
 from optimumai.kernels.sim import budget, faults, limits
-from optimumai.kernels.sim.events import AccessKind, Site
+from optimumai.kernels.sim.events import Site
 from optimumai.kernels.sim.garbage import Garbage
 from optimumai.kernels.sim.lanes import Chunk
 from optimumai.kernels.sim.machine import Machine
-from optimumai.kernels.sim.memory.allocations import Array, Memory, cell_bytes
+from optimumai.kernels.sim.memory.allocations import Array, Memory, cell_bytes, is_packed
 from optimumai.kernels.sim.threads.hangs import Sleep, bits_at
 from optimumai.kernels.sim.threads.places import Moment, Place
 from optimumai.kernels.sim.threads.python.arrays import TrackedArray, UntypedView, element_index, view_of
@@ -38,7 +38,7 @@ from optimumai.kernels.sim.threads.python.numbers import for_memory, for_python
 from optimumai.kernels.sim.threads.python.tracing import Tracer, untraced
 from optimumai.kernels.sim.threads.scalars import plain
 from optimumai.kernels.sim.threads.thread import Thread
-from optimumai.kernels.sim.threads.views import Index, View
+from optimumai.kernels.sim.threads.views import Index, ThreadView
 
 # A thread that keeps finding the same value in one cell is probably waiting, and is set aside for a while.
 REPEATS_BEFORE_A_NAP = {"load": 16, "atomic": 2}
@@ -94,9 +94,10 @@ class Session:
                 size = math.prod(shape) * cells.itemsize
                 self._reserve(space, size, self.spots.at(frame.f_code, frame.f_lasti).span)
                 memory = self._blank(space, size, cell_bytes(cells))
+            memory.packed |= is_packed(cells)
             extents = (size // cells.itemsize,) if shape is None else shape
             array = Array.contiguous(_name_given(frame) or space, memory, cells, extents)
-            view = (UntypedView if dtype is None else View).of(array)
+            view = (UntypedView if dtype is None else ThreadView)(array.view())
             self._allocations[key, shape, str(dtype)] = TrackedArray(view)
         return self._allocations[key, shape, str(dtype)]
 
@@ -185,7 +186,7 @@ class PythonThread:
         if self._thread.laps_left < 0:
             self._thread.pause(_to_blame(self.session.spots.stack(sys._getframe())), ())
 
-    def _begin_access(self, kind: AccessKind, view: View, elements: int = 1) -> tuple[Place, Moment]:
+    def _begin_access(self, kind: AccessKind, view: ThreadView, elements: int = 1) -> tuple[Place, Moment]:
         spot = self.spot()
         place = self.session.place(spot, spot.span, (kind, view.dtype, elements))
         self._take_turns()
@@ -196,9 +197,9 @@ class PythonThread:
         return place, self._visit(place)
 
     def _nap_if_waiting(
-        self, place: Place, view: View, index: Index, value: Any, contends: bool = False
+        self, place: Place, view: ThreadView, index: Index, value: Any, contends: bool = False
     ) -> None:
-        read = place, view.array, view.offset, index, plain(value)
+        read = place, view.array, view.first, index, plain(value)
         self._repeats = self._repeats + 1 if read == self._last_read else 0
         self._last_read = read
         assert place.site is not None
@@ -207,7 +208,7 @@ class PythonThread:
             and (cell := view.locate(index)) is not None
         ):
             slot = cell * view.columns + self._thread.columns[view.space]
-            if view.read(slot) == plain(value) and not view.dropped:
+            if view.read(slot) == plain(value):
                 cells = {(view.memory, each): bits_at((view.memory, each)) for each in view.slots(slot)}
                 self._thread.scheduler.sleepers.add(Sleep(self._thread, place, cells, contends))
                 self._thread.wait()
@@ -218,7 +219,7 @@ class PythonThread:
     def use(self, garbage: Garbage, use: Any) -> Any:
         return garbage.value if self.is_inspected() else self._thread.sound(garbage, use, self.spot().span)
 
-    def allow_whole(self, view: View, copying: bool = False) -> None:
+    def allow_whole(self, view: ThreadView, copying: bool = False) -> None:
         """Numba compiles a store to a slice, and a record may hold arrays; other whole-array use is not a
         kernel."""
         if (copying and self.wraps) or view.array.dtype.names:
@@ -229,14 +230,14 @@ class PythonThread:
                 "A thread works on one element at a time: index the array, or loop over what this thread needs.",
             )
 
-    def peek(self, view: View, index: Index) -> Any:
+    def peek(self, view: ThreadView, index: Index) -> Any:
         cell = view.locate(index)
-        if cell is None or not all(0 <= i < extent for i, extent, _ in view.dropped):
+        if cell is None:
             raise IndexError(f"{faults.element(view.array.label, index)} is outside the shape {view.shape}")
         return view.read(cell * view.columns + self._thread.columns[view.space])
 
     @untraced
-    def load(self, view: View, index: Index) -> Any:
+    def load(self, view: ThreadView, index: Index) -> Any:
         if self.is_inspected():
             return self.peek(view, index)
         place, moment = self._begin_access("load", view)
@@ -246,7 +247,7 @@ class PythonThread:
         return for_python(value)
 
     @untraced
-    def store(self, view: View, index: Index, value: Any) -> None:
+    def store(self, view: ThreadView, index: Index, value: Any) -> None:
         value = _stored(view, value)
         self._thread.store(*self._begin_access("store", view), view, value, index, self.wraps)
 
@@ -292,22 +293,24 @@ class PythonThread:
         known, constants = view_of(array).array, self.session.constants
         if known not in constants:
             memory = Memory("constant", known.memory.raw, known.memory.cell_size)
-            memory.mutable = False
-            constants[known] = TrackedArray(View.of(replace(known, memory=memory, writable=False)))
+            memory.mutable, memory.packed = False, known.memory.packed
+            constants[known] = TrackedArray(ThreadView(replace(known, memory=memory, writable=False).view()))
         return constants[known]
 
     # Other threads
 
     @untraced
-    def barrier(self, scope: str = "block", vote: str | None = None, predicate: Any = None) -> Any:
+    def barrier(self, scope: str = "block", vote: BlockVote | None = None, predicate: Any = None) -> Any:
         place, _ = self._meeting_place()
         result = self._thread.barrier(place, scope == "grid", vote, vote and bool(predicate))
         self._visits.clear()
         return result if vote else None
 
     @untraced
-    def warp(self, kind: str, value: Any = None, lane: Any = 0, mask: Any = None, width: Any = None) -> Any:
-        if kind.startswith("shfl") or kind == "match_any":
+    def warp(
+        self, kind: WarpKind, value: Any = None, lane: Any = 0, mask: Any = None, width: Any = None
+    ) -> Any:
+        if kind in SHUFFLES or kind == "match_any":
             value = for_memory(value, None)
         else:
             value = bool(value)
@@ -331,5 +334,5 @@ def _to_blame(stack: tuple[Spot, ...]) -> Place:
     return Place(0, outermost_loop(stack))
 
 
-def _stored(view: View, value: Any) -> Any:
+def _stored(view: ThreadView, value: Any) -> Any:
     return for_memory(value, None if isinstance(view, UntypedView) else view.dtype)

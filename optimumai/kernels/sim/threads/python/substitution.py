@@ -19,8 +19,8 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels.diagnostics.languages import DialectName
 from optimumai.kernels.frontends.python.running import current
-from optimumai.kernels.ir import DialectName
 from optimumai.kernels.sim.memory.arguments import HostArray
 from optimumai.kernels.sim.threads.python.arrays import TrackedArray
 from optimumai.kernels.sim.threads.python.bytecode import is_learners

@@ -1,0 +1,17 @@
+"""How each kernel language spells a remedy, and how its source is coloured."""
+
+from typing import Literal, NamedTuple
+
+DialectName = Literal["ctx", "cuda"]
+
+
+class Language(NamedTuple):
+    barrier: str
+    atomic_add: str
+    lexer: str  # Pygments' name for it
+
+
+LANGUAGES: dict[DialectName, Language] = {
+    "ctx": Language("ctx.syncthreads()", "ctx.atomic_add", "python"),
+    "cuda": Language("cuda.syncthreads()", "cuda.atomic.add", "python"),
+}

@@ -1,0 +1,60 @@
+"""Places in the learner's source, and the calls through which a thread got there."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+_CELL = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|<ipython-input-|<timed exec>")
+_VERBS = {"call": "called", "macro": "expanded", "template": "instantiated"}
+# Device functions that a learner calls and cannot edit, such as `cuda.random`'s.
+LIBRARY = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), "cuda", "")
+
+
+def file_name(path: str) -> str:
+    """What to call a source file in a message. A notebook's cells have made-up names that mean nothing."""
+    return "cell" if _CELL.search(path) else os.path.basename(path)
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The line that led into the helper, macro or template `name`."""
+
+    name: str
+    file: str
+    line: int
+    column: int
+    source: str
+    kind: Literal["call", "macro", "template"] = "call"
+
+    def describe(self, seen_from: str | None) -> str:
+        elsewhere = "" if self.file == seen_from else f" of {file_name(self.file)}"
+        return f"in `{self.name}`, {_VERBS[self.kind]} on line {self.line}{elsewhere}"
+
+
+@dataclass(frozen=True)
+class Span:
+    """It keeps the line's text, since the file may change or not exist. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int = 0  # 0 if it is not known
+    text: str = ""
+    callers: tuple[Caller, ...] = ()  # the innermost first
+
+    def calling(self, name: str) -> tuple[Caller, ...]:
+        """The callers of the code that this place calls. Our own lines would only hide the learner's."""
+        if self.file.startswith(LIBRARY):
+            return self.callers
+        return Caller(name, self.file, self.line, self.column, self.text), *self.callers
+
+
+def parting(first: Span, second: Span) -> tuple[Span | Caller, Span | Caller]:
+    """Two places as the innermost function around both sees them: for one inside a helper, its call."""
+    paths: list[list[Span | Caller]] = [[*reversed(span.callers), span] for span in (first, second)]
+    for a, b in zip(*paths, strict=False):
+        if (a.file, a.line) != (b.file, b.line):
+            return a, b
+    return first, second

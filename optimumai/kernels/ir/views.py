@@ -1,0 +1,101 @@
+"""Address arithmetic, written once: a view is an allocation, an offset into it, and a stride for each axis.
+
+Each reader has its own numbers (a thread's ints, all threads' arrays, expressions of C), and says how to add and
+multiply them. Distances are in bytes. Nothing is checked here: only an access can be at fault.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+Root = TypeVar("Root")
+Number = TypeVar("Number")
+Other = TypeVar("Other")
+
+
+class Arithmetic(NamedTuple, Generic[Number]):
+    constant: Callable[[int], Number]
+    add: Callable[[Number, Number], Number]
+    multiply: Callable[[Number, Number], Number]
+    from_end: Callable[
+        [Number, Number], Number
+    ]  # an index and an extent; a negative index counts from the end
+
+
+class Range(NamedTuple, Generic[Number]):
+    """What `ir.Cut` comes to."""
+
+    start: Number
+    length: Number
+    step: Number
+
+
+class Subscript(NamedTuple, Generic[Number]):
+    """An index, and the bounds that it must keep: `least <= value < extent`."""
+
+    value: Number
+    least: Number
+    extent: Number
+
+
+class View(NamedTuple, Generic[Root, Number]):
+    root: Root
+    dtype: np.dtype
+    offset: Number
+    shape: tuple[Number, ...]  # a pointer has a stride, and no shape
+    strides: tuple[Number, ...]
+    dropped: tuple[Subscript[Number], ...] = ()  # indices that took an axis away, for an access to check
+
+    @property
+    def is_pointer(self) -> bool:
+        return len(self.shape) < len(self.strides)
+
+    def mapped(self, change: Callable[[Number], Other]) -> View[Root, Other]:
+        shape, strides = tuple(map(change, self.shape)), tuple(map(change, self.strides))
+        dropped = tuple(Subscript(*map(change, each)) for each in self.dropped)
+        return View(self.root, self.dtype, change(self.offset), shape, strides, dropped)
+
+    def size(self, on: Arithmetic[Number]) -> Number:
+        return reduce(on.multiply, self.shape, on.constant(1))
+
+    def address(self, on: Arithmetic[Number], indices: Sequence[Number]) -> Number:
+        """The offset of an element, from an index for each axis."""
+        return reduce(on.add, map(on.multiply, indices, self.strides), self.offset)
+
+    def sliced(
+        self, on: Arithmetic[Number], axes: Sequence[Number | Range[Number]], wraps: bool
+    ) -> View[Root, Number]:
+        """As `ir.Slice`."""
+        starts, shape, strides, dropped = [], [], [], self.dropped
+        for axis, extent, stride in zip(axes, self.shape, self.strides, strict=True):
+            if isinstance(axis, Range):
+                starts.append(axis.start)
+                shape.append(axis.length)
+                strides.append(on.multiply(axis.step, stride))
+            else:
+                starts.append(on.from_end(axis, extent) if wraps else axis)
+                dropped += (subscript(on, axis, extent, wraps),)
+        return View(self.root, self.dtype, self.address(on, starts), tuple(shape), tuple(strides), dropped)
+
+    def restrided(
+        self,
+        on: Arithmetic[Number],
+        dtype: np.dtype,
+        offset: Number,
+        shape: Sequence[Number],
+        strides: Sequence[Number],
+    ) -> View[Root, Number]:
+        """As `ir.Restride`."""
+        return View(self.root, dtype, on.add(self.offset, offset), tuple(shape), tuple(strides), self.dropped)
+
+    def pointer(self, on: Arithmetic[Number], dtype: np.dtype, offset: Number) -> View[Root, Number]:
+        """As `ir.Pointer`."""
+        return self.restrided(on, dtype, offset, (), (on.constant(dtype.itemsize),))
+
+
+def subscript(on: Arithmetic[Number], index: Number, extent: Number, wraps: bool) -> Subscript[Number]:
+    return Subscript(index, on.multiply(extent, on.constant(-1)) if wraps else on.constant(0), extent)

@@ -1,0 +1,103 @@
+"""The device's memory across launches: what is allocated, at which address, and what has been freed.
+
+Addresses are made up, so they are aligned as a GPU's are and the same in every run. None is ever used twice, which
+is how a pointer into freed memory is known. Streams are not modelled: each launch ends before the next begins.
+"""
+
+from __future__ import annotations
+
+import threading
+from typing import Literal, NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from optimumai.kernels.sim.memory.allocations import FreshMemory, State, address_of, fresh_array, owner_of
+from optimumai.kernels.sim.memory.arguments import ALIGNMENT
+
+CAPACITY = 80 << 30  # an H100's
+FIRST_ADDRESS = 1 << 48  # above the host's own addresses
+NULL_PAGE = 4096  # a field or an element of a null pointer is null too
+
+
+class OutOfMemory(MemoryError):
+    pass
+
+
+class InvalidPointer(ValueError):
+    """No allocation was ever at this address, or it cannot be freed."""
+
+
+class DevicePointer(NamedTuple):
+    allocation: (
+        np.ndarray
+    )  # all its bytes. A null or dangling pointer's has none, and any access is a finding.
+    offset: int
+
+
+class Device:
+    def __init__(self) -> None:
+        self._live: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()  # by address
+        self._addresses: dict[int, int] = {}  # by the id of an owner, which may since have gone
+        self._held: dict[int, np.ndarray] = {}
+        self._next = FIRST_ADDRESS
+        self._lock = threading.Lock()
+
+    def allocate(
+        self, shape: tuple[int, ...], dtype: np.dtype, order: Literal["C", "F"] = "C", fresh: bool = True
+    ) -> np.ndarray:
+        """Zeroed memory that lasts as long as the array. If it is `fresh`, using an unwritten cell is a finding."""
+        if np.prod(shape, dtype=object) * dtype.itemsize > CAPACITY:
+            raise OutOfMemory(f"out of memory: {shape} of {dtype} is more than the device's 80 GiB")
+        array = fresh_array(shape, dtype, order) if fresh else np.zeros(shape, dtype, order)
+        self.address_of(array)
+        return array
+
+    def malloc(self, size: int) -> int:
+        """The address of fresh bytes that last until they are freed."""
+        array = self.allocate((size,), np.dtype(np.uint8))
+        self._held[address := self.address_of(array)] = array
+        return address
+
+    def free(self, address: int) -> None:
+        if self._held.pop(address, None) is None:
+            raise InvalidPointer(f"{address:#x} did not come from malloc, or has been freed already")
+        self._live.pop(address, None)
+
+    def address_of(self, array: np.ndarray) -> int:
+        """Of its first element. Memory that the device has not seen before is its own from now on."""
+        owner = owner_of(array)
+        low, high = byte_bounds(owner)
+        with self._lock:
+            if self._live.get(self._addresses.get(id(owner), 0)) is not owner:
+                self._live[self._next], self._addresses[id(owner)] = owner, self._next
+                # The gap keeps a pointer one past the end with its own allocation.
+                self._next += ((high - low) // ALIGNMENT + 2) * ALIGNMENT
+            return self._addresses[id(owner)] + address_of(array) - low
+
+    def follow(self, address: int) -> DevicePointer:
+        """Managed and mapped memory also answer to their addresses on the host."""
+        for start, owner in list(self._live.items()):
+            low, high = byte_bounds(owner)
+            if start <= address <= start + high - low or low <= address < high:
+                offset = address - (start if address >= FIRST_ADDRESS else low)
+                return DevicePointer(np.asarray(owner).ravel("K").view(np.uint8), offset)
+        if 0 <= address < NULL_PAGE:
+            return _dangling("null")
+        if FIRST_ADDRESS <= address < self._next:
+            return _dangling("freed")
+        raise InvalidPointer(f"no simulated device array is at {address:#x}")
+
+    @property
+    def bytes_in_use(self) -> int:
+        return sum(owner.nbytes for owner in list(self._live.values()))
+
+
+def _dangling(state: State) -> DevicePointer:
+    nothing = FreshMemory(0, np.uint8)
+    nothing.state = state
+    return DevicePointer(nothing.view(np.ndarray), 0)
+
+
+DEVICE = Device()  # the one that `optimumai.cuda` shows

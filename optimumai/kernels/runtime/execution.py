@@ -1,0 +1,109 @@
+"""An execution: launches in order over one device, with their counters summed and their findings merged."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.log import FindingLog
+from optimumai.kernels.frontends.compiling import front_end_of
+from optimumai.kernels.frontends.protocol import Definition
+from optimumai.kernels.runtime.device import DEVICE, Device
+from optimumai.kernels.runtime.launch import Run, launch
+from optimumai.kernels.sim.counters.report import Counts
+
+_COUNTS = [count.name for count in fields(Counts)]
+
+
+class Summary:
+    """Of some launches. Its memory does not grow with their number."""
+
+    def __init__(self, keeps_runs: bool) -> None:
+        self.launches = 0
+        self.failures = 0
+        self.engines: Counter[str] = Counter()
+        self.totals = Counts()  # of the launches that finished
+        self.largest: Run | None = None  # the finished launch that took the most steps
+        self.first_failed: Run | None = None  # None also when the failure came before any thread ran
+        self._keeps_runs = keeps_runs
+        self._log = FindingLog()
+
+    @property
+    def findings(self) -> list[Finding]:
+        """One for each place, errors first: its first occurrence, with the count over all launches."""
+        return sorted(self._log.findings(), key=lambda finding: finding.severity != "error")
+
+    @property
+    def telling_run(self) -> Run | None:
+        """The launch to draw, if only one is drawn."""
+        return self.first_failed or self.largest
+
+    def _add(self, outcome: Run | KernelError) -> None:
+        self.launches += 1
+        for finding in outcome.findings:
+            self._log.add(finding)
+        if isinstance(outcome, KernelError):
+            self.failures += 1
+            if self._keeps_runs:
+                self.first_failed = self.first_failed or outcome.run
+            return
+        self.engines[outcome.engine] += 1
+        for name in _COUNTS:
+            setattr(self.totals, name, getattr(self.totals, name) + getattr(outcome.io_report, name))
+        if self._keeps_runs and (self.largest is None or _size(outcome) > _size(self.largest)):
+            self.largest = outcome
+
+
+class KernelSummary(Summary):
+    def __init__(self, definition: Definition, keeps_runs: bool) -> None:
+        super().__init__(keeps_runs)
+        self.name, self.file, self.line = definition
+
+
+class Execution(Summary):
+    """A run holds a copy of its arrays, so without `keeps_runs` not even the largest is kept."""
+
+    def __init__(self, device: Device = DEVICE, keeps_runs: bool = True) -> None:
+        super().__init__(keeps_runs)
+        self.device = device
+        self._kernels: dict[
+            Definition, KernelSummary
+        ] = {}  # so the kernels that one factory makes count as one
+        self._lock = threading.Lock()
+
+    @property
+    def kernels(self) -> list[KernelSummary]:
+        """In the order of their first launch."""
+        return list(self._kernels.values())
+
+    def launch(
+        self,
+        kernel: object,
+        grid: int | Sequence[int],
+        block: int | Sequence[int],
+        args: Sequence[Any] = (),
+        **options: Any,
+    ) -> Run:
+        """As `launch` on the simulator. A failure is recorded, and then raised."""
+        try:
+            run: Run = launch(kernel, grid, block, args, **options)
+        except KernelError as error:
+            self.record(kernel, error)
+            raise
+        self.record(kernel, run)
+        return run
+
+    def record(self, kernel: object, outcome: Run | KernelError) -> None:
+        """A launch that was made elsewhere. This fits `cuda.settings(on_launch=...)`."""
+        definition = front_end_of(kernel).definition
+        with self._lock:
+            self._add(outcome)
+            self._kernels.setdefault(definition, KernelSummary(definition, self._keeps_runs))._add(outcome)
+
+
+def _size(run: Run) -> tuple[int, int]:
+    return run.steps, run.geometry.grid_size * run.geometry.block_size
