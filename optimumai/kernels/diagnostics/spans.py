@@ -56,5 +56,5 @@ def parting(first: Span, second: Span) -> tuple[Span | Caller, Span | Caller]:
     paths: list[list[Span | Caller]] = [[*reversed(span.callers), span] for span in (first, second)]
     for a, b in zip(*paths, strict=False):
         if (a.file, a.line) != (b.file, b.line):
-            return a, b
-    return first, second
+            break
+    return a, b
