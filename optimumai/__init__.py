@@ -1,25 +1,29 @@
 """Learn GPU programming without a GPU. Start at `optimumai.kernels`, or `optimumai.cuda` for Numba code."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from IPython import InteractiveShell
 
 __version__ = "0.1.0"
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> ModuleType:
     if name in ("cuda", "graph", "kernels"):  # on use, so that importing the package costs nothing
         return import_module(f"optimumai.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-def load_ipython_extension(shell: Any) -> None:
+def load_ipython_extension(shell: "InteractiveShell") -> None:
     """`%load_ext optimumai`: resolve `numba.cuda` to the simulator in this notebook."""
     from optimumai.cuda import notebook
 
     notebook.load(shell)
 
 
-def unload_ipython_extension(shell: Any) -> None:
+def unload_ipython_extension(shell: "InteractiveShell") -> None:
     from optimumai.cuda import notebook
 
     notebook.unload(shell)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
 
@@ -18,13 +21,16 @@ MAX_STATIC_SHARED_BYTES = 48 * 1024
 MAX_SHARED_BYTES = 227 * 1024  # an H100's limit, reached only with dynamic shared memory
 MAX_LOCAL_BYTES = 512 * 1024
 
+Sizes = int | np.integer | Sequence[int | np.integer]  # a grid or a block, as users write it
+Id = TypeVar("Id", int, np.ndarray)
+
 
 class Dim3(NamedTuple):
     x: int
     y: int = 1
     z: int = 1
 
-    def unflatten(self, flat: Any) -> tuple[Any, Any, Any]:
+    def unflatten(self, flat: Id) -> tuple[Id, Id, Id]:
         """The x, y and z of a flat id (an int or an array); x runs fastest."""
         return flat % self.x, flat // self.x % self.y, flat // (self.x * self.y)
 
@@ -77,7 +83,7 @@ def invalid_launch(message: str, hint: str) -> KernelError:
 
 def _dimensions(name: str, given: Any, least: int, limits: tuple[int, ...]) -> Dim3:
     try:
-        sizes = [operator.index(size) for size in (given if isinstance(given, tuple | list) else [given])]
+        sizes = list(map(operator.index, given if isinstance(given, tuple | list) else [given]))
     except TypeError:
         raise invalid_launch(
             f"the {name} must be an int or up to three ints, not {given!r}",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
 from weakref import WeakSet
 
 from optimumai.kernels import ir
@@ -19,7 +18,7 @@ def front_end_of(kernel: object) -> FrontEnd:
     return kernel if isinstance(kernel, FrontEnd) else PythonFrontEnd(kernel)
 
 
-def compile_kernel(kernel: object, args: tuple[Any, ...], geometry: Geometry) -> CompiledKernel:
+def compile_kernel(kernel: object, args: tuple[object, ...], geometry: Geometry) -> CompiledKernel:
     front_end = front_end_of(kernel)
     compiled = front_end.compile(args, geometry)
     if not isinstance(front_end, TRUSTED) and compiled.kernel not in _verified:

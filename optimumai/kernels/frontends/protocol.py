@@ -34,5 +34,5 @@ class FrontEnd(ABC):
         """What reports file its launches under."""
 
     @abstractmethod
-    def compile(self, args: tuple[Any, ...], geometry: Geometry) -> CompiledKernel:
+    def compile(self, args: tuple[object, ...], geometry: Geometry) -> CompiledKernel:
         """Raises `KernelError` for the learner's mistakes, and `Unsupported` for what the language lacks."""

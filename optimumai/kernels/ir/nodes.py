@@ -458,12 +458,12 @@ class Kernel(Node):
 
 
 @cache
-def _field_names(kind: Any) -> tuple[str, ...]:
+def _field_names(kind: type) -> tuple[str, ...]:
     return tuple(field.name for field in fields(kind) if field.name not in ("span", "type"))
 
 
 def children(node: Node) -> Iterator[Node]:
-    kind: Any = type(node)
+    kind: type = type(node)
     for name in _field_names(kind):
         value = getattr(node, name)
         if isinstance(value, Node):

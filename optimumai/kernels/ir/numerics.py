@@ -8,28 +8,30 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+
+Values: TypeAlias = np.ndarray  # or a NumPy scalar, which acts as an array with no axes
 
 _STEPS = 64  # table rows per unit of x, for erf and erfc
 _ERFC_VANISHES = 28  # erfc underflows float64 before this
 
 
-def floor_divide(a: Any, b: Any) -> Any:
+def floor_divide(a: Values, b: Values | int) -> Values:
     if type(b) is int and b > 0 and b & (b - 1) == 0:  # only int64 is ever a Python int
         return a >> b.bit_length() - 1
     return a // b
 
 
-def modulo(a: Any, b: Any) -> Any:
+def modulo(a: Values, b: Values | int) -> Values:
     # NumPy vectorises integer division by a scalar, but not the remainder.
     if isinstance(b, int | np.integer) and b > 0 and isinstance(a, np.ndarray) and a.size > 512:
         return a & (b - 1) if b & (b - 1) == 0 else a - a // b * b
     return a % b
 
 
-def power(base: Any, exponent: Any) -> Any:
+def power(base: Values, exponent: Values) -> Values:
     if np.result_type(base, exponent).kind != "i":
         return np.power(base, exponent)
     # NumPy refuses a negative integer exponent. The true result truncates to 0, unless the base is 1 or -1.
@@ -38,13 +40,13 @@ def power(base: Any, exponent: Any) -> Any:
     return np.where(negative & (np.abs(base) != 1), 0, result)[()]
 
 
-def fma(x: Any, y: Any, z: Any) -> Any:
+def fma(x: Values, y: Values, z: Values) -> Values:
     """Computed in a wider type, which holds a float32 product exactly and a float64 one nearly."""
     wide = np.longdouble if x.dtype == np.float64 else np.float64
     return (x.astype(wide) * y.astype(wide) + z.astype(wide)).astype(x.dtype)
 
 
-def remainder(x: Any, y: Any) -> Any:
+def remainder(x: Values, y: Values) -> Values:
     size = np.abs(y)
     rest = np.fmod(np.abs(x), size + size)  # modulo two divisors, so that ties can go to the even multiple
     once = rest - size
@@ -52,11 +54,11 @@ def remainder(x: Any, y: Any) -> Any:
     return np.where(np.signbit(x), -nearest, nearest)[()]
 
 
-def bit_count(x: Any) -> Any:
+def bit_count(x: Values) -> Values:
     return np.bitwise_count(x).astype(x.dtype)
 
 
-def bit_length(x: Any) -> Any:
+def bit_length(x: Values) -> Values:
     for distance in (1, 2, 4, 8, 16, 32):
         x = x | (x >> distance)
     return bit_count(x)
@@ -68,7 +70,7 @@ def _error_tables() -> tuple[np.ndarray, np.ndarray]:
     return np.array([math.erf(x) for x in points]), np.array([math.erfc(x) for x in points])
 
 
-def _gaussian_area(x: Any, terms: int) -> tuple[Any, Any]:
+def _gaussian_area(x: Values, terms: int) -> tuple[Values, Values]:
     """The table row nearest to |x|, and how much erf grows from there to |x|, by its Taylor series."""
     size = np.minimum(np.abs(x, dtype=np.float64), _ERFC_VANISHES)
     row = np.rint(np.fmax(size, 0) * _STEPS)
@@ -84,18 +86,20 @@ def _gaussian_area(x: Any, terms: int) -> tuple[Any, Any]:
     return row.astype(np.intp), total * step * np.exp(-point * point) * (2 / math.sqrt(math.pi))
 
 
-def erf(x: Any) -> Any:
+def erf(x: Values) -> Values:
     row, area = _gaussian_area(x, 8 if x.dtype == np.float64 else 4)
     return np.copysign(_error_tables()[0][row] + area, x).astype(x.dtype)
 
 
-def erfc(x: Any) -> Any:
+def erfc(x: Values) -> Values:
     row, area = _gaussian_area(x, 15 if x.dtype == np.float64 else 7)
     tail = _error_tables()[1][row] - area
     return np.where(x < 0, 2 - tail, tail).astype(x.dtype)[()]
 
 
-def _each(function: Callable[[float], float], at_pole: Callable[[float], float]) -> Callable[[Any], Any]:
+def _each(
+    function: Callable[[float], float], at_pole: Callable[[float], float]
+) -> Callable[[Values], Values]:
     """A function of `math`, called once per distinct value."""
 
     def total(x: float) -> float:
@@ -104,7 +108,7 @@ def _each(function: Callable[[float], float], at_pole: Callable[[float], float])
         except (ValueError, OverflowError):
             return at_pole(x)
 
-    def over_array(x: Any) -> Any:
+    def over_array(x: Values) -> Values:
         bits, where = np.unique(np.ravel(x).astype(np.float64).view(np.int64), return_inverse=True)
         results = np.array([total(value) for value in bits.view(np.float64).tolist()])
         return results[where].reshape(np.shape(x)).astype(x.dtype)[()]

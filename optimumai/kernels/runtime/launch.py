@@ -2,37 +2,41 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.findings import Finding, KernelError, Unsupported
 from optimumai.kernels.frontends.compiling import compile_kernel, front_end_of
-from optimumai.kernels.geometry import Geometry, invalid_launch
+from optimumai.kernels.geometry import Geometry, Sizes, invalid_launch
 from optimumai.kernels.sim import IOReport, Observer, Settings, Simulation, simulate
 from optimumai.kernels.sim.binding import BoundKernel
 from optimumai.kernels.sim.budget import DEFAULT_MAX_BYTES, DEFAULT_MAX_STEPS
 from optimumai.kernels.sim.machine import EngineName
 from optimumai.kernels.sim.memory.host_arrays import as_host
 
+if TYPE_CHECKING:
+    from optimumai.kernels.timing import Estimate, Gpu
+
 
 @dataclass(frozen=True, repr=False)
 class Run(Simulation):
     """A launch that the simulator finished. Its findings are warnings."""
 
-    def estimate(self, gpu: str = "h100", **options: Any) -> Any:
+    def estimate(self, gpu: str | Gpu = "h100", **options: Any) -> Estimate:
         """How long this launch would take on a GPU, and why."""
         from optimumai.kernels import timing
 
         return timing.estimate(self, gpu, **options)
 
-    def to_html(self, *args: Any, **options: Any) -> str:
+    def to_html(self, path: str | os.PathLike[str] | None = None, **options: Any) -> str:
         """The run as one page that needs no network."""
         from optimumai.report import html
 
-        return html.run_page(self, *args, **options)
+        return html.run_page(self, path, **options)
 
     def _repr_html_(self) -> str:
         from optimumai.report import html
@@ -59,11 +63,44 @@ class GpuRun:
     kernel: ir.Kernel | None = None
 
 
+class Options(TypedDict, total=False):
+    """The keywords of `launch`, for editors and for functions that pass them on."""
+
+    seed: int
+    checks: bool
+    max_steps: int | None
+    max_bytes: int | None
+    engine: EngineName | None
+    shared_bytes: int
+    strict: bool
+    observers: Sequence[Observer]
+    progress: Callable[[int, int], None] | None
+    echo: bool
+
+
+@overload
 def launch(
-    kernel: Any,
-    grid: int | Sequence[int],
-    block: int | Sequence[int],
-    args: Sequence[Any] = (),
+    kernel: object,
+    grid: Sizes,
+    block: Sizes,
+    args: Sequence[object] = (),
+    backend: Literal["sim"] = "sim",
+    **options: Unpack[Options],
+) -> Run: ...
+@overload
+def launch(
+    kernel: object,
+    grid: Sizes,
+    block: Sizes,
+    args: Sequence[object] = (),
+    backend: str = ...,
+    **options: Unpack[Options],
+) -> Run | GpuRun: ...
+def launch(
+    kernel: object,
+    grid: Sizes,
+    block: Sizes,
+    args: Sequence[object] = (),
     backend: str = "sim",
     *,
     seed: int = 0,
@@ -76,7 +113,7 @@ def launch(
     observers: Sequence[Observer] = (),
     progress: Callable[[int, int], None] | None = None,
     echo: bool = True,
-) -> Any:
+) -> Run | GpuRun:
     """Run `kernel(ctx, *args)`, or a `@cuda.jit` kernel, once for each thread of `grid` blocks of `block` threads.
 
     Arrays are updated in place, and the result is a `Run` (a `GpuRun` on another backend). A finding of severity
@@ -108,7 +145,7 @@ def launch(
     return run
 
 
-def _geometry(kernel: Any, grid: Any, block: Any, args: Any, shared_bytes: int) -> Geometry:
+def _geometry(kernel: object, grid: Sizes, block: Sizes, args: object, shared_bytes: int) -> Geometry:
     if not isinstance(args, tuple | list):
         message = f"the kernel's arguments must be a tuple, not {type(args).__name__}"
         raise KernelError([Finding("type_error", "error", message, "A single argument needs a comma: (a,).")])
@@ -119,7 +156,7 @@ def _geometry(kernel: Any, grid: Any, block: Any, args: Any, shared_bytes: int) 
 
 
 def _program(
-    kernel: Any, args: tuple[Any, ...], geometry: Geometry, strict: bool, engine: str | None
+    kernel: object, args: tuple[object, ...], geometry: Geometry, strict: bool, engine: str | None
 ) -> BoundKernel:
     try:
         compiled = compile_kernel(kernel, args, geometry)
@@ -138,7 +175,7 @@ def _program(
 
 def _caller() -> tuple[str, int]:
     """The nearest frame outside this package: the learner's call."""
-    frame: Any = sys._getframe()
+    frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "optimumai":
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno
