@@ -8,13 +8,8 @@ from textwrap import indent
 
 import click
 
-from optimumai.kernels.grading.challenges.catalog import (
-    BUILT_IN,
-    ChallengeError,
-    find_folders,
-    folders_in,
-    suggest,
-)
+from optimumai.kernels.grading.challenges.catalog import BUILT_IN, find_folders, folders_in
+from optimumai.kernels.grading.errors import ChallengeError, suggest
 
 
 @click.group("author")

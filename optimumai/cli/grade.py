@@ -102,7 +102,7 @@ def _grade(
     timeout: float | None,
 ) -> None:
     from optimumai.kernels.grading.classroom import gradebook, job
-    from optimumai.kernels.grading.classroom.submissions import read_class
+    from optimumai.kernels.grading.classroom.roster import read_class
 
     if out is None and gradebook.holds_other_grades(DEFAULT_OUT, assignment, submissions):
         raise click.ClickException(

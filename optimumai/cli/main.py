@@ -38,7 +38,7 @@ COMMANDS = {name: module for rows in SECTIONS.values() for name, (module, _) in 
 # Errors whose message is written for the user. A module that was never imported cannot have raised one.
 EXPLAINED = {
     "optimumai.kernels.diagnostics.findings": "KernelError",
-    "optimumai.kernels.grading.challenges.catalog": "ChallengeError",
+    "optimumai.kernels.grading.errors": "ChallengeError",
     "optimumai.kernels.backends.errors": "BackendError",
 }
 INTERRUPTED = 130  # the shell's status for Ctrl-C

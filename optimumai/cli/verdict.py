@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from optimumai.kernels.grading.challenges.par import figure
 from optimumai.kernels.grading.feedback.result import SHOWN_FINDINGS, SHOWN_LINES, cannot_run
+from optimumai.kernels.grading.tasks.par import figure
 from optimumai.report.terminal import findings_view, hanging, indented, sentence, table
 
 if TYPE_CHECKING:

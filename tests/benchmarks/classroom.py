@@ -19,9 +19,9 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from optimumai.kernels.grading.challenges.cases import Case
 from optimumai.kernels.grading.classroom.assignment import load_assignment
 from optimumai.kernels.grading.judging.schedule import schedule
+from optimumai.kernels.grading.tasks.cases import Case
 
 ASSIGNMENT = """seed = 20817
 [challenges]

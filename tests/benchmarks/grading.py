@@ -15,8 +15,8 @@ from functools import partial
 
 from optimumai.kernels.grading import KernelWorkbench
 from optimumai.kernels.grading.author import all_programs, broken_promise, submit
-from optimumai.kernels.grading.challenges.cases import Case
 from optimumai.kernels.grading.judging.schedule import schedule
+from optimumai.kernels.grading.tasks.cases import Case
 
 BESIDE_NUMBA = ["scalar_add", "vector_add", "matmul", "softmax", "flash_attention"]
 Submit = namedtuple("Submit", "challenge program seed should_pass passed problem seconds cpu")

@@ -17,7 +17,7 @@ from optimumai import cuda
 from optimumai.kernels import KernelWorkbench
 from optimumai.kernels.backends.handwritten.ladder import RUNGS
 from optimumai.kernels.geometry import Dim3
-from optimumai.kernels.grading.challenges.formula import evaluate
+from optimumai.kernels.grading.tasks.formula import evaluate
 from optimumai.kernels.timing import Shape
 
 K, M = 1 << 10, 1 << 20

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
-from optimumai.cli import gpu_lesson
+from optimumai.cli.lesson import on_gpu
 from optimumai.cli.lesson.model import Lesson
 from optimumai.cli.main import main
 from optimumai.kernels import KernelWorkbench, backends
@@ -34,18 +34,16 @@ def pretend_gpu(on_host, monkeypatch):  # noqa: F811
         "optimumai.kernels.backends.drivers.resources.driver.function_attribute", lambda function, name: 32
     )
     monkeypatch.setattr("optimumai.kernels.backends.measuring.stopwatch.MAX_SAMPLES", 10)
-    monkeypatch.setattr(gpu_lesson, "ENOUGH_STEPS", 1000)
+    monkeypatch.setattr(on_gpu, "ENOUGH_STEPS", 1000)
 
 
 def test_a_lesson_times_its_solution(pretend_gpu):
-    figures = gpu_lesson.lesson_section(
-        Lesson(KernelWorkbench().get_challenge("gelu")), compare=False
-    ).figures
+    figures = on_gpu.lesson_section(Lesson(KernelWorkbench().get_challenge("gelu")), compare=False).figures
     assert figures["backend"] == "cupy" and figures["time"]["checked"] and figures["registers"] == 32
 
 
 def test_a_comparison_is_saved_and_says_why_a_row_has_no_time(pretend_gpu, tmp_path):
-    gpu_lesson.lesson_section(Lesson(KernelWorkbench().get_challenge("gelu")), compare=True)
+    on_gpu.lesson_section(Lesson(KernelWorkbench().get_challenge("gelu")), compare=True)
     ((record,), problems) = records.load_all(tmp_path)
     rows = {row.name: row for row in record.rows}
     assert record.baseline == "solution, cupy" and rows["solution, cupy"].time and not problems
@@ -98,5 +96,5 @@ def test_on_a_gpu_the_profiler_counts_what_the_simulator_does():
 def test_on_a_gpu_every_backend_gets_a_time():
     needs_gpu("cupy"), needs_gpu("numba"), needs_gpu("triton")
     result = CliRunner().invoke(main, ["kernel", "softmax", "--size", "300", "--compare", "--json"])
-    rows = json.loads(result.stdout)["sections"][gpu_lesson.TITLE]["rows"]
+    rows = json.loads(result.stdout)["sections"][on_gpu.TITLE]["rows"]
     assert len(rows) == 6 and all(row["time"] for row in rows)

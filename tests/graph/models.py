@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from optimumai.kernels.grading.challenges.task import Task
+from optimumai.kernels.grading.tasks.task import Task
 
 
 class Block(nn.Module):

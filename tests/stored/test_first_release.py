@@ -17,7 +17,7 @@ from click.testing import CliRunner
 from optimumai.cli.main import main
 from optimumai.kernels import KernelWorkbench
 from optimumai.kernels.grading.classroom.assignment import load_assignment
-from optimumai.kernels.grading.classroom.job import Store
+from optimumai.kernels.grading.classroom.job import MarkStore
 
 
 @pytest.fixture(autouse=True)
@@ -114,7 +114,7 @@ def test_an_assignment_keeps_its_points_cases_and_seeds():
 def test_the_stored_marks_are_those_of_the_gradebook():
     with closing(sqlite3.connect("class/grades/marks.sqlite")) as database:
         keys = [key for (key,) in database.execute("SELECT key FROM marks_v1")]
-    with closing(Store("class/grades/marks.sqlite")) as store:
+    with closing(MarkStore("class/grades/marks.sqlite")) as store:
         marks = [asdict(store.get(key)) for key in keys]
     given = [
         {key: value for key, value in mark.items() if key != "points"}

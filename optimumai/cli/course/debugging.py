@@ -27,7 +27,7 @@ COMMANDS = (
 )
 
 
-class Leave(BaseException):
+class QuitDebugging(BaseException):
     """The learner has seen enough. It is no `Exception`, so that it is not taken for the kernel's mistake."""
 
 
@@ -57,14 +57,14 @@ class Debugger(pdb.Pdb):
         hook, trace = sys.breakpointhook, sys.gettrace()
         sys.breakpointhook = self.on_breakpoint
         try:
-            with suppress(Leave):
+            with suppress(QuitDebugging):
                 yield
         finally:
             sys.breakpointhook = hook
             sys.settrace(trace)
 
     def do_quit(self, arg: str) -> Any:
-        raise Leave
+        raise QuitDebugging
 
     do_q = do_exit = do_EOF = do_quit
 

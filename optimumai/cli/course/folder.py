@@ -12,7 +12,8 @@ import click
 
 from optimumai.cli.course import progress
 from optimumai.cli.course.progress import Progress
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, Entry
+from optimumai.kernels.grading.challenges.catalog import CatalogEntry
+from optimumai.kernels.grading.errors import ChallengeError
 from optimumai.kernels.grading.workbench import KernelWorkbench
 
 if TYPE_CHECKING:
@@ -124,12 +125,12 @@ class Course:
                 record.par = [{key: getattr(standing, key) for key in keys} for standing in result.par]
 
 
-def is_done(entry: Entry, score: float) -> bool:
+def is_done(entry: CatalogEntry, score: float) -> bool:
     """Passing is enough, except where the starter already passes and the task is to reach par."""
     return score == 1 if entry.kind == "speed" else score > 0
 
 
-def challenge_name(given: str, known: dict[str, Entry]) -> str:
+def challenge_name(given: str, known: dict[str, CatalogEntry]) -> str:
     """`matmul` from itself or from `17_matmul.py`."""
     stem = Path(given).stem if given.endswith(".py") else given
     return stem if stem in known else _NUMBER.sub("", stem)

@@ -14,9 +14,9 @@ from rich.text import Text
 from optimumai.cli import options
 from optimumai.cli.console import console, progress_bar, show, show_json
 from optimumai.cli.course.folder import Course, is_done
-from optimumai.cli.course.progress import Record, updating
+from optimumai.cli.course.progress import ChallengeRecord, updating
 from optimumai.cli.course.starters import in_dialect, source_of
-from optimumai.kernels.grading.challenges.catalog import Entry
+from optimumai.kernels.grading.challenges.catalog import CatalogEntry
 from optimumai.kernels.grading.workbench import KernelWorkbench
 from optimumai.report.terminal import Markdown, Source, hanging, heading, sentence
 
@@ -98,8 +98,8 @@ def show_progress(course: Course) -> None:
     show("", Text.assemble(("█" * filled, "green"), ("░" * (BAR - filled), "dim"), tally))
 
 
-def _row(entry: Entry, record: Record, is_current: bool, width: int) -> RenderableType:
-    from optimumai.kernels.grading.challenges.par import figure
+def _row(entry: CatalogEntry, record: ChallengeRecord, is_current: bool, width: int) -> RenderableType:
+    from optimumai.kernels.grading.tasks.par import figure
 
     colour = "green" if record.score == 1 else "yellow" if record.score else "dim"
     label = Text.assemble(

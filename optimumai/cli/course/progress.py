@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from optimumai.kernels.grading.challenges.catalog import check_choice, check_table
+from optimumai.kernels.grading.errors import check_choice, check_table
 
 FORMAT = 1
 PATH = Path(".optimumai", "progress.json")
@@ -22,7 +22,7 @@ LOCK_SECONDS = 10
 
 
 @dataclass
-class Record:
+class ChallengeRecord:
     """One challenge. `score` and `par` are those of the best attempt."""
 
     attempts: int = 0
@@ -36,10 +36,10 @@ class Progress:
     dialect: str = "ctx"
     challenge_dirs: list[str] = field(default_factory=list)
     current: str = ""
-    challenges: dict[str, Record] = field(default_factory=dict)
+    challenges: dict[str, ChallengeRecord] = field(default_factory=dict)
 
-    def of(self, name: str) -> Record:
-        return self.challenges.setdefault(name, Record())
+    def of(self, name: str) -> ChallengeRecord:
+        return self.challenges.setdefault(name, ChallengeRecord())
 
 
 def load(folder: Path) -> Progress:
@@ -95,5 +95,5 @@ def _parse(data: Any) -> Progress:
             check_table(goal, {"measure": str, "measured": number, "limit": number, "met": bool}, {})
         if not 0 <= record["score"] <= 1 or min(record["attempts"], record["hints"]) < 0:
             raise ValueError(f"a number under {name} is out of range")
-    records = {name: Record(**record) for name, record in data["challenges"].items()}
+    records = {name: ChallengeRecord(**record) for name, record in data["challenges"].items()}
     return Progress(data["dialect"], data["challenge_dirs"], data["current"], records)

@@ -19,7 +19,7 @@ from optimumai.cli.course.debugging import debug
 from optimumai.cli.course.folder import Course, is_done, nearby
 from optimumai.cli.course.guidance import give_hint, show_progress
 from optimumai.cli.course.starters import in_dialect
-from optimumai.kernels.grading.challenges.catalog import ChallengeError
+from optimumai.kernels.grading.errors import ChallengeError
 from optimumai.report.terminal import CODE, Markdown, heading, sentence
 
 TICK_MS = 150
@@ -35,11 +35,11 @@ def command(name: str | None, seed: int | None) -> None:
     course = Course.here()
     course.go_to(course.challenge(name).name if name else course.current())
     with suppress(KeyboardInterrupt):
-        Session(course, seed).run()
+        Watcher(course, seed).run()
     show("", sentence("Your progress is saved. `optimumai watch` takes it up again."))
 
 
-class Session:
+class Watcher:
     def __init__(self, course: Course, seed: int | None) -> None:
         self.course, self.seed = course, seed
         self.seen = self._stamps()

@@ -28,7 +28,7 @@ def sections(lesson: Lesson, gpu: str | None, compare: bool) -> Iterator[Section
     if gpu is not None:
         yield _estimate(lesson, gpu)
     if compare or backends.gpu_present():
-        from optimumai.cli.gpu_lesson import lesson_section
+        from optimumai.cli.lesson.on_gpu import lesson_section
 
         yield lesson_section(lesson, compare)
 

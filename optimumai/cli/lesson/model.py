@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from optimumai.cli.console import progress_bar
-from optimumai.kernels.grading.challenges.cases import Case
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, read_text
 from optimumai.kernels.grading.challenges.challenge import Challenge
-from optimumai.kernels.grading.challenges.compare import Comparison
+from optimumai.kernels.grading.errors import ChallengeError, read_text
 from optimumai.kernels.grading.program import execute
+from optimumai.kernels.grading.tasks.cases import Case
+from optimumai.kernels.grading.tasks.compare import Comparison
 from optimumai.kernels.runtime.launch import Run, launch
 
 EXTRAS = "lesson.py"

@@ -12,8 +12,9 @@ from optimumai.cli.lesson.layout import FirstTouches, layout
 from optimumai.cli.lesson.model import Lesson, Outcome, Section
 from optimumai.cli.lesson.sizes import past_the_grader
 from optimumai.kernels.diagnostics.findings import KernelError
-from optimumai.kernels.grading.challenges.catalog import BUILT_IN, ChallengeError
+from optimumai.kernels.grading.challenges.catalog import BUILT_IN
 from optimumai.kernels.grading.challenges.challenge import Challenge
+from optimumai.kernels.grading.errors import ChallengeError
 from optimumai.kernels.grading.feedback.patterns import describe
 from optimumai.report.terminal import Source, findings_view, io_view
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from optimumai.cli.lesson.model import Lesson
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, check_choice
 from optimumai.kernels.grading.challenges.challenge import Challenge
-from optimumai.kernels.grading.challenges.formula import evaluate
-from optimumai.kernels.grading.challenges.task import Size, Task
+from optimumai.kernels.grading.errors import ChallengeError, check_choice
+from optimumai.kernels.grading.tasks.formula import evaluate
+from optimumai.kernels.grading.tasks.task import Size, Task
 
 MAX_ELEMENTS = 1 << 26  # in all the arrays; checking the answer keeps several float64 copies of them
 

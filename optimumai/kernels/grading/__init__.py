@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenges.catalog import ChallengeError, UnknownChallenge
     from optimumai.kernels.grading.challenges.challenge import Challenge
     from optimumai.kernels.grading.checking import check
+    from optimumai.kernels.grading.errors import ChallengeError, UnknownChallenge
     from optimumai.kernels.grading.feedback.result import GradingFailed, Result
     from optimumai.kernels.grading.grader import grade
     from optimumai.kernels.grading.workbench import KernelWorkbench
@@ -27,11 +27,11 @@ __all__ = [
 
 _HOMES = {
     "Challenge": "challenges.challenge",
-    "ChallengeError": "challenges.catalog",
+    "ChallengeError": "errors",
     "GradingFailed": "feedback.result",
     "KernelWorkbench": "workbench",
     "Result": "feedback.result",
-    "UnknownChallenge": "challenges.catalog",
+    "UnknownChallenge": "errors",
     "check": "checking",
     "grade": "grader",
 }

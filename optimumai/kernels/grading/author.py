@@ -7,20 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, check_choice, located, read_entry
+from optimumai.kernels.grading.challenges.catalog import read_entry
 from optimumai.kernels.grading.challenges.challenge import Challenge
-from optimumai.kernels.grading.challenges.statement import describe_task
+from optimumai.kernels.grading.errors import ChallengeError, check_choice, located
 from optimumai.kernels.grading.feedback.diagnose import REASONS
 from optimumai.kernels.grading.feedback.result import Result
 from optimumai.kernels.grading.grader import grade
-from optimumai.kernels.grading.program import Program
+from optimumai.kernels.grading.program import ChallengeKernel
+from optimumai.kernels.grading.tasks.statement import describe_task
 
 TEMPLATE = Path(__file__).with_name("template")
 TEMPLATE_NAME = "challenge_name"
 
 
 @dataclass(frozen=True)
-class Verdict:
+class KernelCheck:
     """Whether one kernel of a challenge did as promised, on every seed."""
 
     program: str
@@ -44,7 +45,7 @@ def scaffold(name: str, parent: Path) -> Path:
     return folder
 
 
-def verify(folder: Path, seeds: Sequence[int] = (0,)) -> Iterator[Verdict]:
+def verify(folder: Path, seeds: Sequence[int] = (0,)) -> Iterator[KernelCheck]:
     """A verdict for each kernel, or one for a folder that does not load."""
     try:
         challenge = Challenge(read_entry(folder))
@@ -56,19 +57,19 @@ def verify(folder: Path, seeds: Sequence[int] = (0,)) -> Iterator[Verdict]:
             yield verdict
         describe_task(challenge.task)
     except ChallengeError as error:
-        yield Verdict("folder", False, str(error))
+        yield KernelCheck("folder", False, str(error))
 
 
-def all_programs(challenge: Challenge) -> Iterator[Program]:
+def all_programs(challenge: Challenge) -> Iterator[ChallengeKernel]:
     yield from challenge.programs.values()
     yield from map(challenge.in_cuda, ("starter", "solution"))
 
 
-def submit(challenge: Challenge, program: Program, seed: int) -> Result:
+def submit(challenge: Challenge, program: ChallengeKernel, seed: int) -> Result:
     return grade(challenge.task, program.kernel, program.grid, program.block, seed=seed)
 
 
-def broken_promise(program: Program, result: Result) -> str | None:
+def broken_promise(program: ChallengeKernel, result: Result) -> str | None:
     """How a result differs from what the author says of this kernel."""
     if result.passed != program.passes:
         return f"should pass, but:\n{result.feedback}" if program.passes else "should fail, but passes"
@@ -85,13 +86,15 @@ def broken_promise(program: Program, result: Result) -> str | None:
     return None
 
 
-def _verify_program(challenge: Challenge, program: Program, seeds: Sequence[int]) -> Verdict:
+def _verify_program(challenge: Challenge, program: ChallengeKernel, seeds: Sequence[int]) -> KernelCheck:
     results = []
     for seed in seeds:
         results.append(submit(challenge, program, seed))
         if problem := broken_promise(program, results[-1]):
-            return Verdict(program.name, False, f"on seed {seed}, {problem}")
+            return KernelCheck(program.name, False, f"on seed {seed}, {problem}")
     if program.passes:
-        return Verdict(program.name, True, f"passes, scoring {min(result.score for result in results):.0%}")
+        return KernelCheck(
+            program.name, True, f"passes, scoring {min(result.score for result in results):.0%}"
+        )
     always = [reason for reason in results[0].reasons if all(reason in result.reasons for result in results)]
-    return Verdict(program.name, True, f"fails: {', '.join(always or program.fails)}")
+    return KernelCheck(program.name, True, f"fails: {', '.join(always or program.fails)}")

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, check_choice, located
-from optimumai.kernels.grading.challenges.data import is_float
-from optimumai.kernels.grading.challenges.task import Task
+from optimumai.kernels.grading.errors import ChallengeError, check_choice, located
 from optimumai.kernels.grading.feedback.result import Result
 from optimumai.kernels.grading.grader import judge, runners_for
 from optimumai.kernels.grading.judging.trial import Submission, on_host
+from optimumai.kernels.grading.tasks.data import is_float
+from optimumai.kernels.grading.tasks.task import Task
 from optimumai.kernels.sim.memory.host_arrays import DLPACK_CPU, as_host
 
 DEFAULT_MAX = {1: 2100, 2: 300, 3: 70}  # by the number of symbols, so that a case stays small

@@ -9,15 +9,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from optimumai.kernels.grading.challenges import par
-from optimumai.kernels.grading.challenges.cases import Case, Recipe
-from optimumai.kernels.grading.challenges.catalog import check_choice
-from optimumai.kernels.grading.challenges.task import Task
+from optimumai.kernels.grading.errors import check_choice
 from optimumai.kernels.grading.feedback.diagnose import Diagnosis, diagnose, faults
 from optimumai.kernels.grading.feedback.result import CORRECT, Result, cannot_run, explain, explain_hidden
 from optimumai.kernels.grading.judging.schedule import schedule
 from optimumai.kernels.grading.judging.shrink import Experiments
 from optimumai.kernels.grading.judging.trial import Runner, Submission, Trial, on_host
+from optimumai.kernels.grading.tasks import par
+from optimumai.kernels.grading.tasks.cases import Case, Recipe
+from optimumai.kernels.grading.tasks.task import Task
 
 BACKENDS = ("sim", "gpu", "cupy", "numba", "triton")
 

@@ -11,11 +11,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, read_text
+from optimumai.kernels.grading.errors import ChallengeError, read_text
 
 
 @dataclass(frozen=True)
-class Program:
+class ChallengeKernel:
     """One of a challenge's kernels, with what its author says of it."""
 
     name: str

@@ -4,14 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from optimumai.kernels.grading.challenges.catalog import (
-    Entry,
-    Folders,
-    UnknownChallenge,
-    find_folders,
-    read_entry,
-    suggest,
-)
+from optimumai.kernels.grading.challenges.catalog import CatalogEntry, Folders, find_folders, read_entry
+from optimumai.kernels.grading.errors import UnknownChallenge, suggest
 
 if TYPE_CHECKING:
     from optimumai.kernels.grading.challenges.challenge import Challenge
@@ -25,7 +19,7 @@ class KernelWorkbench:
         self._folders = find_folders(challenge_dirs)
         self._loaded: dict[str, Challenge] = {}
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CatalogEntry]:
         """Each challenge's name, title, chapter and kind, in teaching order."""
         return sorted(map(read_entry, self._folders.values()), key=lambda entry: (entry.order, entry.name))
 

@@ -51,7 +51,7 @@ class Single(Picture):
 
 
 @dataclass(frozen=True, repr=False)
-class Pair(Picture):
+class SideBySide(Picture):
     runs: tuple[Simulation, Simulation]
     labels: tuple[str, str]
     detail: Detail
@@ -104,7 +104,7 @@ def side_by_side(
         labels = (one, two) if one != two else (f"first {one}", f"second {two}")
     if isinstance(labels, str) or len(labels) != 2:
         raise ValueError(f"labels must be two names, one for each run, not {labels!r}")
-    return Pair(runs, (str(labels[0]), str(labels[1])), Detail(None, gpu, timeline))
+    return SideBySide(runs, (str(labels[0]), str(labels[1])), Detail(None, gpu, timeline))
 
 
 def run_page(run: Simulation, path: Destination = None, **options: Any) -> str:

@@ -15,7 +15,7 @@ WRAP = 32  # a 1-D array is mapped in rows of a warp
 
 
 @dataclass(frozen=True)
-class Cell:
+class AnswerCell:
     flat: int
     name: str
     expected: str
@@ -29,7 +29,7 @@ class Answers:
     is_input: bool
     summary: str
     column_names: list[str]
-    rows: list[tuple[str, list[Cell]]]
+    rows: list[tuple[str, list[AnswerCell]]]
     map_size: tuple[int, int]  # across and down
     map_cells: str  # SVG paths
     map_wrong: str
@@ -46,9 +46,9 @@ def answers(comparison: Any) -> Answers | None:
     rows, columns = _around(row, ROWS, -(-wrong.size // width)), _around(column, COLUMNS, width)
     digits = _digits(comparison.expected.flat[wrong.argmax()], comparison.actual.flat[wrong.argmax()])
 
-    def cell(flat: int) -> Cell:
+    def cell(flat: int) -> AnswerCell:
         expected, actual = (_text(it.flat[flat], digits) for it in (comparison.expected, comparison.actual))
-        return Cell(
+        return AnswerCell(
             flat,
             element(comparison.array, [int(axis) for axis in np.unravel_index(flat, shape)]),
             expected if comparison.judged.flat[flat] else "any",

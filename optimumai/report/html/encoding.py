@@ -10,7 +10,7 @@ import numpy as np
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.sim.memory.allocations import Array, Memory
 from optimumai.kernels.sim.trace import BlockTrace, Evidence, Trace
-from optimumai.report.html.listing import Listing
+from optimumai.report.html.listing import SourceListing
 
 VERSION = 1
 
@@ -46,7 +46,7 @@ def _column(values: np.ndarray) -> tuple[str, Any]:
     return f"{values.dtype.kind}{values.itemsize}", b64encode(little_endian.tobytes()).decode()
 
 
-def encode(trace: Trace, geometry: Geometry, listing: Listing) -> dict[str, Any]:
+def encode(trace: Trace, geometry: Geometry, listing: SourceListing) -> dict[str, Any]:
     columns = Columns()
     memories: dict[Memory, int] = {}
     named = [trace.arguments[name] for it in trace.evidence if (name := it.finding.array) in trace.arguments]
@@ -89,7 +89,9 @@ def _array(array: Array, memory: int) -> dict[str, Any]:
     }
 
 
-def _steps(block: BlockTrace, arrays: list[Array], columns: Columns, listing: Listing) -> list[list[Any]]:
+def _steps(
+    block: BlockTrace, arrays: list[Array], columns: Columns, listing: SourceListing
+) -> list[list[Any]]:
     rows = []
     for step in block.steps:
         row = [step.kind, step.number, listing.key(step.span.file, step.span.line)]
@@ -100,7 +102,7 @@ def _steps(block: BlockTrace, arrays: list[Array], columns: Columns, listing: Li
     return rows
 
 
-def _finding(evidence: Evidence, listing: Listing) -> dict[str, Any]:
+def _finding(evidence: Evidence, listing: SourceListing) -> dict[str, Any]:
     finding = evidence.finding
     parties = [
         {

@@ -15,7 +15,7 @@ from optimumai.kernels.diagnostics.languages import LANGUAGES
 from optimumai.kernels.diagnostics.spans import Span, file_name
 from optimumai.kernels.sim import Counts, Simulation
 
-Place = tuple[str, int]  # a file and a line
+FileLine = tuple[str, int]  # a file and a line
 
 CONTEXT_LINES = 12  # before each line that ran, when the whole function is not known
 STYLES = (
@@ -29,7 +29,7 @@ STYLES = (
 
 
 @dataclass(frozen=True)
-class Cost:
+class LineCost:
     amount: int
     unit: str
     style: str
@@ -41,7 +41,7 @@ class Line:
     key: int  # by which the script finds its row
     number: int
     tokens: list[tuple[str, str]]  # a style and its text
-    costs: list[Cost] = field(default_factory=list)
+    costs: list[LineCost] = field(default_factory=list)
     notes: list[tuple[str, str]] = field(default_factory=list)  # a severity and a message
 
     @property
@@ -56,10 +56,10 @@ class Passage:
     lines: list[Line]
 
 
-class Listing:
+class SourceListing:
     def __init__(self, run: Simulation, visited: Iterable[Span]) -> None:
         self.passages: list[Passage] = []
-        self.lines: dict[Place, Line] = {}
+        self.lines: dict[FileLine, Line] = {}
         self._lexer = LANGUAGES[run.program.dialect].lexer
         texts = _texts(run, visited)
         files = list(dict.fromkeys(file for file, _ in texts))
@@ -83,14 +83,14 @@ class Listing:
             self.lines[file, number] = Line(len(self.lines), number, tokens)
         self.passages.append(Passage(file_name(file), [self.lines[file, number] for number in texts]))
 
-    def _add_costs(self, by_line: dict[Place, Counts]) -> None:
+    def _add_costs(self, by_line: dict[FileLine, Counts]) -> None:
         costs = {place: list(_costs(counts)) for place, counts in by_line.items() if place in self.lines}
         largest: dict[str, int] = {}
         for amount, unit, _ in (cost for line in costs.values() for cost in line):
             largest[unit] = max(largest.get(unit, 0), amount)
         for place, line in costs.items():
             self.lines[place].costs = [
-                Cost(amount, unit + "s" * (amount != 1), style, amount / largest[unit])
+                LineCost(amount, unit + "s" * (amount != 1), style, amount / largest[unit])
                 for amount, unit, style in line
             ]
 
@@ -115,8 +115,8 @@ def _costs(counts: Counts) -> Iterator[tuple[int, str, str]]:
     return (cost for cost in costs if cost[0])
 
 
-def _texts(run: Simulation, visited: Iterable[Span]) -> dict[Place, str]:
-    texts: dict[Place, str] = {}
+def _texts(run: Simulation, visited: Iterable[Span]) -> dict[FileLine, str]:
+    texts: dict[FileLine, str] = {}
     for source in run.kernel.sources if run.kernel else ():
         for number, text in enumerate(source.text.rstrip().split("\n"), source.first_line):
             texts[source.file, number] = text

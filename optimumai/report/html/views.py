@@ -14,7 +14,7 @@ from optimumai.kernels.sim.trace import DEFAULT_MAX_BYTES, MAX_BLOCKS, trace
 from optimumai.report.html import charts, counters
 from optimumai.report.html.answers import Answers, answers
 from optimumai.report.html.encoding import encode
-from optimumai.report.html.listing import Listing
+from optimumai.report.html.listing import SourceListing
 
 NOTEBOOK_BYTES = 160_000
 SMALL_RUN = 20_000  # budget steps
@@ -47,7 +47,7 @@ class RunView:
     findings: list[Finding]
     failed: bool
     checked: bool
-    listing: Listing
+    listing: SourceListing
     figures: list[counters.Figure]
     report: Any
     remarks: list[str]
@@ -61,7 +61,7 @@ def run_view(run: Simulation, detail: Detail, findings: Sequence[Finding] | None
     """`findings` are the run's own in the same order, where a grader has reworded them."""
     run = replace(run, findings=sorted(run.findings, key=lambda finding: finding.severity != "error"))
     recorded = trace(run, detail.blocks, detail.trace_bytes)
-    listing = Listing(run, (step.span for block in recorded.blocks.values() for step in block.steps))
+    listing = SourceListing(run, (step.span for block in recorded.blocks.values() for step in block.steps))
     remarks = [APPROXIMATE] * run.io_report.approximate
     remarks += ["The launch failed, so these counts may stop short."] * run.failed
     remarks += [f"There are no steps to show: {recorded.refusal}"] * bool(recorded.refusal)

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from optimumai.kernels import KernelError, KernelWorkbench, launch
-from optimumai.kernels.grading.challenges.cases import Case
 from optimumai.kernels.grading.judging.schedule import schedule
+from optimumai.kernels.grading.tasks.cases import Case
 from tests.support import define
 
 WORKBENCH = KernelWorkbench()

@@ -1,1 +1,1 @@
-"""What a challenge is: its folder, its task, its cases, and how near an answer must come."""
+"""Challenge folders: finding them, and reading their texts, task and kernels."""

@@ -8,19 +8,12 @@ from functools import cached_property
 from string import Template
 from typing import Any
 
-from optimumai.kernels.grading.challenges.catalog import (
-    MANIFEST,
-    ChallengeError,
-    Entry,
-    check_choice,
-    check_table,
-    located,
-    read_text,
-)
-from optimumai.kernels.grading.challenges.formula import Formula
-from optimumai.kernels.grading.challenges.statement import describe_task
-from optimumai.kernels.grading.challenges.task import Task
-from optimumai.kernels.grading.program import Program, edited, execute, with_constants
+from optimumai.kernels.grading.challenges.catalog import MANIFEST, CatalogEntry
+from optimumai.kernels.grading.errors import ChallengeError, check_choice, check_table, located, read_text
+from optimumai.kernels.grading.program import ChallengeKernel, edited, execute, with_constants
+from optimumai.kernels.grading.tasks.formula import Formula
+from optimumai.kernels.grading.tasks.statement import describe_task
+from optimumai.kernels.grading.tasks.task import Task
 
 KINDS = ("write", "fix", "speed")
 _PROGRAM_KEYS = {"file": str, "edit": dict, "source": str, "grid": str | int, "block": str | int}
@@ -29,7 +22,7 @@ _PROGRAM_KEYS = {"file": str, "edit": dict, "source": str, "grid": str | int, "b
 class Challenge:
     """Each part is read when it is first used."""
 
-    def __init__(self, entry: Entry, overrides: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, entry: CatalogEntry, overrides: Mapping[str, Any] | None = None) -> None:
         self.entry = entry
         self.name, self.title, self.chapter, self.kind = entry.name, entry.title, entry.chapter, entry.kind
         self.folder = entry.folder
@@ -79,7 +72,7 @@ class Challenge:
         return replace(task, par=tuple(replace(goal, advice=self._text(goal.advice)) for goal in task.par))
 
     @cached_property
-    def programs(self) -> dict[str, Program]:
+    def programs(self) -> dict[str, ChallengeKernel]:
         """The starter, the solution, the other correct kernels and the wrong ones, by name."""
         manifest = self.entry.manifest
         with located(self.folder / MANIFEST):
@@ -105,7 +98,7 @@ class Challenge:
                         programs[name] = self._program(name, table, passes=group == "correct")
         return programs
 
-    def in_cuda(self, name: str) -> Program:
+    def in_cuda(self, name: str) -> ChallengeKernel:
         """One of `programs` in the cuda dialect: the folder's NAME_cuda.py, or else a translation."""
         from optimumai.kernels.grading.challenges.translate import to_cuda
 
@@ -118,13 +111,13 @@ class Challenge:
                 source = to_cuda(program.source, self.name, list(self.task.inputs), "float64" not in dtypes)
         return replace(program, name=path.stem, source=source, path=path)
 
-    def _program(self, name: str, table: Mapping[str, Any], passes: bool) -> Program:
+    def _program(self, name: str, table: Mapping[str, Any], passes: bool) -> ChallengeKernel:
         file = table.get("file", f"{name}.py" if "source" in table else "solution.py")
         source = table["source"] if "source" in table else read_text(self.folder / file)
         with located(file):
             source = with_constants(edited(source, table.get("edit", {})), self.constants)
         fails = table.get("fails", ())
-        return Program(
+        return ChallengeKernel(
             name,
             source,
             self.folder / file,

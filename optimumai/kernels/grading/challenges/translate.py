@@ -9,7 +9,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from optimumai.kernels.grading.challenges.catalog import ChallengeError
+from optimumai.kernels.grading.errors import ChallengeError
 from optimumai.kernels.grading.program import parse, replace_nodes
 
 _IDS = {

@@ -10,21 +10,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, check_table, located, read_text
+from optimumai.kernels.grading.errors import ChallengeError, check_table, located, read_text
 from optimumai.kernels.grading.grader import grade
 from optimumai.kernels.grading.workbench import KernelWorkbench
 
 if TYPE_CHECKING:
     from optimumai.kernels.grading.challenges.challenge import Challenge
-    from optimumai.kernels.grading.challenges.task import Task
     from optimumai.kernels.grading.feedback.result import Result
+    from optimumai.kernels.grading.tasks.task import Task
 
 FORMAT = 1
 _BUDGETS = ("max_steps", "max_bytes")
 
 
 @dataclass(frozen=True)
-class Rules:
+class MarkingRules:
     """Everything of the instructor's that a verdict depends on. A worker needs no file besides."""
 
     name: str
@@ -50,10 +50,10 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Problem:
+class AssignedChallenge:
     challenge: Challenge
     points: float
-    rules: Rules
+    rules: MarkingRules
 
     @property
     def name(self) -> str:
@@ -64,7 +64,7 @@ class Problem:
 class Assignment:
     path: Path
     title: str
-    problems: tuple[Problem, ...]
+    problems: tuple[AssignedChallenge, ...]
 
     @property
     def points(self) -> float:
@@ -111,7 +111,7 @@ def load_assignment(path: Path, challenge_dirs: Sequence[Path] = ()) -> Assignme
     return Assignment(path, table.get("title", path.stem), tuple(problems))
 
 
-def _problem(challenge: Challenge, given: Any, seed: int) -> Problem:
+def _problem(challenge: Challenge, given: Any, seed: int) -> AssignedChallenge:
     table = dict(given) if isinstance(given, dict) else {"points": given}
     check_table(
         table, {"points": int | float}, {"hidden": list, "conceal": bool} | dict.fromkeys(_BUDGETS, int)
@@ -129,7 +129,9 @@ def _problem(challenge: Challenge, given: Any, seed: int) -> Problem:
                 raise ChallengeError(f"its sizes do not meet {challenge.task.require}")
     # Feedback shows the seed of a challenge without hidden cases, so each challenge has its own.
     own_seed = int.from_bytes(hashlib.sha256(f"{seed} {challenge.name}".encode()).digest()[:6])
-    return Problem(challenge, points, Rules(challenge.name, files_of(challenge.folder), own_seed, **table))
+    return AssignedChallenge(
+        challenge, points, MarkingRules(challenge.name, files_of(challenge.folder), own_seed, **table)
+    )
 
 
 def files_of(folder: Path) -> dict[str, bytes]:

@@ -11,12 +11,12 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from optimumai.kernels.grading.challenges.catalog import ChallengeError
 from optimumai.kernels.grading.classroom.job import Start, grader_digest
 from optimumai.kernels.grading.classroom.marking import Mark
-from optimumai.kernels.grading.classroom.workers import Request, Workers
+from optimumai.kernels.grading.classroom.workers import MarkingPool, Request
+from optimumai.kernels.grading.errors import ChallengeError
 
-_workers: dict[str, Workers] = {}  # on a Dask worker, for each job that it serves
+_workers: dict[str, MarkingPool] = {}  # on a Dask worker, for each job that it serves
 
 
 @contextmanager
@@ -76,8 +76,8 @@ def _digest() -> str:
 def _mark(job: str, digest: str, request: Request, timeout: float) -> Mark:
     if digest != grader_digest():  # it joined after the check
         return Mark.not_graded("its Dask worker has another version of optimumai")
-    return _workers.setdefault(job, Workers()).mark(request, timeout)
+    return _workers.setdefault(job, MarkingPool()).mark(request, timeout)
 
 
 def _finish(job: str) -> None:
-    _workers.setdefault(job, Workers()).close()
+    _workers.setdefault(job, MarkingPool()).close()

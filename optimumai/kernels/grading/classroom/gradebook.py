@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from optimumai import __version__
-from optimumai.kernels.grading.classroom.assignment import Assignment, Problem
+from optimumai.kernels.grading.classroom.assignment import AssignedChallenge, Assignment
 from optimumai.kernels.grading.classroom.job import Marks
 from optimumai.kernels.grading.classroom.marking import Mark
 
@@ -39,7 +39,7 @@ pre {{ white-space: pre-wrap; overflow-wrap: anywhere; padding: 0.75rem; backgro
 """
 
 
-def earned(problem: Problem, mark: Mark) -> float | None:
+def earned(problem: AssignedChallenge, mark: Mark) -> float | None:
     if mark.score is None:
         return None
     return problem.points if mark.score == 1 else round(problem.points * mark.score, 4)

@@ -15,7 +15,7 @@ from optimumai.kernels.grading.classroom.assignment import Assignment
 from optimumai.kernels.grading.classroom.gradebook import earned, explained, write_whole
 from optimumai.kernels.grading.classroom.job import grade_class
 from optimumai.kernels.grading.classroom.marking import Mark
-from optimumai.kernels.grading.classroom.submissions import files_in, read_documents
+from optimumai.kernels.grading.classroom.roster import files_in, read_documents
 from optimumai.kernels.grading.classroom.wheel import own_wheel, zipped
 
 _SECONDS = 540  # for all the marks; past its own limit, Gradescope would give a zero

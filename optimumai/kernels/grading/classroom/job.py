@@ -18,11 +18,11 @@ from functools import cache
 from pathlib import Path
 
 import optimumai
-from optimumai.kernels.grading.challenges.catalog import ChallengeError
 from optimumai.kernels.grading.classroom.assignment import Assignment
 from optimumai.kernels.grading.classroom.marking import Mark
-from optimumai.kernels.grading.classroom.submissions import Document
-from optimumai.kernels.grading.classroom.workers import Request, Workers
+from optimumai.kernels.grading.classroom.roster import Document
+from optimumai.kernels.grading.classroom.workers import MarkingPool, Request
+from optimumai.kernels.grading.errors import ChallengeError
 
 STORE = "marks.sqlite"
 TIMEOUT = 300.0  # seconds for one mark, far beyond what the step budgets allow
@@ -31,7 +31,7 @@ Marks = dict[str, dict[str, Mark]]  # by student, then by challenge
 Start = Callable[[Request], Future[Mark]]
 
 
-class Store:
+class MarkStore:
     def __init__(self, path: Path | str) -> None:
         try:
             self._connection = sqlite3.connect(path, isolation_level=None, timeout=60)
@@ -66,7 +66,7 @@ def grade_class(
     keys: dict[tuple[str, str], str] = {}
     marks: dict[str, Mark] = {}
     requests: dict[str, Request] = {}
-    with closing(Store(store)) as kept:
+    with closing(MarkStore(store)) as kept:
         for student, documents in students.items():
             work = _digest(documents)
             for problem in assignment.problems:
@@ -100,7 +100,7 @@ def _starter(jobs: int | None, scheduler: str | None, timeout: float) -> Abstrac
 
 @contextmanager
 def _on_this_machine(jobs: int, timeout: float) -> Iterator[Start]:
-    workers, threads = Workers(), ThreadPoolExecutor(jobs)
+    workers, threads = MarkingPool(), ThreadPoolExecutor(jobs)
     try:
         yield lambda request: threads.submit(workers.mark, request, timeout)
     finally:

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
 from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
-from optimumai.kernels.grading.classroom.submissions import Document
+from optimumai.kernels.grading.classroom.roster import Document
 from optimumai.kernels.grading.submissions import answers
 from optimumai.kernels.grading.submissions.answers import Ambiguous, Answer
 from optimumai.kernels.grading.submissions.notebooks import join_cells
 
 if TYPE_CHECKING:
     from optimumai.kernels.grading.challenges.challenge import Challenge
-    from optimumai.kernels.grading.classroom.assignment import Rules
+    from optimumai.kernels.grading.classroom.assignment import MarkingRules
 
 MAX_RIVALS = 4  # files that answer one challenge
 MAX_FEEDBACK = 20_000  # characters
@@ -45,7 +45,7 @@ class Mark:
         return self.feedback.partition("\n")[0].lstrip("✓✗ ")
 
 
-class Work:
+class StudentFiles:
     """A student's files, parsed. Those in one folder can import each other."""
 
     def __init__(self, documents: tuple[Document, ...]) -> None:
@@ -101,10 +101,10 @@ class Work:
         return notes[:_SHOWN_NOTES] + [f"... and {more} more that could not be read"] * (more > 0)
 
 
-work_of = lru_cache(maxsize=1)(Work)  # a student's marks are asked for in a row
+work_of = lru_cache(maxsize=1)(StudentFiles)  # a student's marks are asked for in a row
 
 
-def mark(documents: tuple[Document, ...], challenge: Challenge, rules: Rules) -> Mark:
+def mark(documents: tuple[Document, ...], challenge: Challenge, rules: MarkingRules) -> Mark:
     work = work_of(documents)
     found = _rivals(work, challenge)
     if not found:
@@ -127,7 +127,7 @@ def mark(documents: tuple[Document, ...], challenge: Challenge, rules: Rules) ->
     return replace(marks[0], feedback=_joined(marks[0].feedback, notes))
 
 
-def _rivals(work: Work, challenge: Challenge) -> list[tuple[TextModule, Answer | KernelError]]:
+def _rivals(work: StudentFiles, challenge: Challenge) -> list[tuple[TextModule, Answer | KernelError]]:
     """The files with a `submit` call, or else those with the function. An untouched starter gives way."""
     name, submitted, named = challenge.name, [], []
     for module in work.modules:
@@ -154,7 +154,7 @@ def _answer(module: TextModule, name: str) -> Answer | KernelError:
 
 
 def _spoilt_at(
-    module: TextModule, answer: Answer | KernelError, challenge: Challenge, rules: Rules
+    module: TextModule, answer: Answer | KernelError, challenge: Challenge, rules: MarkingRules
 ) -> int | None:
     """Answers pasted into one file often each set their own TILE, and only a `submit` call says which counts."""
     try:
@@ -173,7 +173,9 @@ def _outline(thing: Any, name: str) -> str:
     return ""
 
 
-def _graded(work: Work, answer: Answer | KernelError, challenge: Challenge, rules: Rules) -> Mark:
+def _graded(
+    work: StudentFiles, answer: Answer | KernelError, challenge: Challenge, rules: MarkingRules
+) -> Mark:
     if isinstance(answer, KernelError):
         details = [str(answer), *work.legend(answer.findings)]
         if isinstance(answer, Ambiguous):
@@ -187,7 +189,7 @@ def _graded(work: Work, answer: Answer | KernelError, challenge: Challenge, rule
     return Mark("passed" if result else "failed", result.score, feedback, which, list(result.reasons))
 
 
-def _missing(work: Work, name: str) -> Mark:
+def _missing(work: StudentFiles, name: str) -> Mark:
     meant = re.compile(rf"def\s+{re.escape(name)}\b|submit\(\s*['\"]{re.escape(name)}['\"]")
     if any(not text or meant.search(text) for text, _ in work.skipped):
         return Mark(

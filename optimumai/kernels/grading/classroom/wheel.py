@@ -12,8 +12,9 @@ from importlib import metadata
 from pathlib import Path
 
 import optimumai
-from optimumai.kernels.grading.challenges.catalog import BUILT_IN, ChallengeError
+from optimumai.kernels.grading.challenges.catalog import BUILT_IN
 from optimumai.kernels.grading.classroom.assignment import files_of
+from optimumai.kernels.grading.errors import ChallengeError
 
 _WHEEL = "Wheel-Version: 1.0\nGenerator: optimumai\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 

@@ -23,9 +23,9 @@ from typing import Any
 import optimumai
 from optimumai.kernels.grading.challenges.catalog import BUILT_IN, read_entry
 from optimumai.kernels.grading.challenges.challenge import Challenge
-from optimumai.kernels.grading.classroom.assignment import Rules, files_of
+from optimumai.kernels.grading.classroom.assignment import MarkingRules, files_of
 from optimumai.kernels.grading.classroom.marking import Mark, mark
-from optimumai.kernels.grading.classroom.submissions import Document
+from optimumai.kernels.grading.classroom.roster import Document
 
 _START = f"import sys; sys.path.append(sys.argv[1]); from {__name__} import serve; serve()"
 _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -34,11 +34,11 @@ _ENVIRONMENT = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_TH
 @dataclass(frozen=True)
 class Request:
     documents: tuple[Document, ...]
-    rules: Rules
+    rules: MarkingRules
     folder: str  # the challenge's, on the instructor's machine
 
 
-class Worker:
+class MarkingProcess:
     def __init__(self) -> None:
         # -P keeps the current folder off the import path: it may hold a submission called numpy.py.
         command = [sys.executable, "-P", "-c", _START, str(Path(optimumai.__file__).parents[1])]
@@ -69,12 +69,12 @@ class Worker:
                 pipe.close()
 
 
-class Workers:
+class MarkingPool:
     """As many as there are threads asking at once."""
 
     def __init__(self) -> None:
-        self._idle: list[Worker] = []
-        self._busy: set[Worker] = set()
+        self._idle: list[MarkingProcess] = []
+        self._busy: set[MarkingProcess] = set()
         self._lock = threading.Lock()
         self._closed = False
 
@@ -84,7 +84,7 @@ class Workers:
                 return Mark.not_graded("grading was interrupted")
             while self._idle and self._idle[-1].process.poll() is not None:
                 self._idle.pop().stop()
-            worker = self._idle.pop() if self._idle else Worker()
+            worker = self._idle.pop() if self._idle else MarkingProcess()
             self._busy.add(worker)
         given = worker.ask(request, timeout)
         with self._lock:
@@ -137,7 +137,7 @@ def _listen(requests: SimpleQueue[Request]) -> None:
     os._exit(0)
 
 
-def _unpacked(rules: Rules, home: Path) -> tuple[Challenge, Any]:
+def _unpacked(rules: MarkingRules, home: Path) -> tuple[Challenge, Any]:
     """The challenge, and what keeps its folder in being. This machine may not have the instructor's."""
     for folder in (home, BUILT_IN / rules.name):
         if files_of(folder) == rules.files:

@@ -10,12 +10,12 @@ import numpy as np
 
 from optimumai.kernels.diagnostics.findings import Kind
 from optimumai.kernels.geometry import WARP_SIZE
-from optimumai.kernels.grading.challenges.cases import Recipe
-from optimumai.kernels.grading.challenges.data import KINDS
 from optimumai.kernels.grading.feedback.patterns import EVIDENCE, PATTERNS, describe, recognise
 from optimumai.kernels.grading.judging.schedule import tiles_of
 from optimumai.kernels.grading.judging.shrink import Experiments, shrink
 from optimumai.kernels.grading.judging.trial import Trial
+from optimumai.kernels.grading.tasks.cases import Recipe
+from optimumai.kernels.grading.tasks.data import KINDS
 
 REASONS = (
     *get_args(Kind),

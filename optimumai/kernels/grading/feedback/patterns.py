@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from optimumai.kernels.grading.challenges.compare import Comparison
+from optimumai.kernels.grading.tasks.compare import Comparison
 
 EVIDENCE = 4  # with fewer wrong cells than this, almost any pattern fits by chance
 

@@ -7,9 +7,9 @@ from textwrap import indent
 from typing import TYPE_CHECKING, Any
 
 from optimumai.kernels.diagnostics.findings import Finding
-from optimumai.kernels.grading.challenges.par import Standing
 from optimumai.kernels.grading.feedback.diagnose import Diagnosis
 from optimumai.kernels.grading.judging.trial import Trial
+from optimumai.kernels.grading.tasks.par import Standing
 
 if TYPE_CHECKING:
     from optimumai.kernels.runtime.launch import Run

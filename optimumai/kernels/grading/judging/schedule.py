@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.geometry import WARP_SIZE, Geometry
-from optimumai.kernels.grading.challenges.cases import Recipe
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, located
+from optimumai.kernels.grading.errors import ChallengeError, located
+from optimumai.kernels.grading.tasks.cases import Recipe
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenges.task import Size, Task
+    from optimumai.kernels.grading.tasks.task import Size, Task
 
 RANDOM_CASES = 2
 _TRIES_TO_MEET_REQUIRE = 200

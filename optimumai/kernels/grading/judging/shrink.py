@@ -9,9 +9,9 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from dataclasses import replace
 
-from optimumai.kernels.grading.challenges.cases import Case, Recipe
 from optimumai.kernels.grading.judging.schedule import landmarks
 from optimumai.kernels.grading.judging.trial import Runner, Trial
+from optimumai.kernels.grading.tasks.cases import Case, Recipe
 
 MAX_RUNS = 60
 MAX_STEPS = 400_000

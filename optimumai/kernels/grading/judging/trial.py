@@ -17,10 +17,10 @@ import optimumai
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.grading.challenges.cases import Case
-from optimumai.kernels.grading.challenges.compare import Comparison
-from optimumai.kernels.grading.challenges.formula import Formula, evaluate
-from optimumai.kernels.grading.challenges.statement import how_to_get
+from optimumai.kernels.grading.tasks.cases import Case
+from optimumai.kernels.grading.tasks.compare import Comparison
+from optimumai.kernels.grading.tasks.formula import Formula, evaluate
+from optimumai.kernels.grading.tasks.statement import how_to_get
 from optimumai.kernels.runtime.launch import launch
 
 if TYPE_CHECKING:

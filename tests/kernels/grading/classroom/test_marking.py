@@ -6,9 +6,9 @@ import os
 import pytest
 
 from optimumai.kernels import KernelWorkbench
-from optimumai.kernels.grading.classroom.assignment import Rules
+from optimumai.kernels.grading.classroom.assignment import MarkingRules
 from optimumai.kernels.grading.classroom.marking import mark
-from optimumai.kernels.grading.classroom.submissions import Document, read_class
+from optimumai.kernels.grading.classroom.roster import Document, read_class
 from optimumai.kernels.grading.judging.trial import Submission
 
 WORKBENCH = KernelWorkbench()
@@ -34,7 +34,7 @@ def marked(tmp_path):
         for name, content in files.items():
             (tmp_path / "ana" / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "ana" / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return mark(read_class(tmp_path).students["ana"], ADD, Rules("vector_add", {}, 1, **rules))
+        return mark(read_class(tmp_path).students["ana"], ADD, MarkingRules("vector_add", {}, 1, **rules))
 
     return run
 
@@ -121,7 +121,7 @@ def test_a_link_is_not_followed(marked, tmp_path):
 def test_a_student_cannot_import_another(tmp_path):
     (tmp_path / "ana.py").write_text(RIGHT)
     (tmp_path / "bo.py").write_text(f"from ana import add\n{SUBMIT}")
-    given = mark(read_class(tmp_path).students["bo"], ADD, Rules("vector_add", {}, 1))
+    given = mark(read_class(tmp_path).students["bo"], ADD, MarkingRules("vector_add", {}, 1))
     assert "`ana` is not available" in given.feedback
 
 
@@ -150,7 +150,7 @@ def test_submit_and_grade_agree(name, which, dialect):
     grid, block = launch_of(challenge, program)
     ran = WORKBENCH.submit(name, program.kernel, eval(grid), eval(block), seed=5)
     text = f'{program.source}\nwb.submit("{name}", {name}, grid={grid}, block={block})\n'
-    read = mark((Document(program.path.name, (text,)),), challenge, Rules(name, {}, 5))
+    read = mark((Document(program.path.name, (text,)),), challenge, MarkingRules(name, {}, 5))
     assert (read.status == "passed", read.score, read.reasons) == (ran.passed, ran.score, list(ran.reasons))
     assert read.feedback == str(ran)
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, check_choice
-from optimumai.kernels.grading.challenges.compare import Comparison, compare
-from optimumai.kernels.grading.challenges.data import KINDS, draw, dtype_named, is_float, laid_out, poison
-from optimumai.kernels.grading.challenges.formula import call_by_name, evaluate
+from optimumai.kernels.grading.errors import ChallengeError, check_choice
+from optimumai.kernels.grading.tasks.compare import Comparison, compare
+from optimumai.kernels.grading.tasks.data import KINDS, draw, dtype_named, is_float, laid_out, poison
+from optimumai.kernels.grading.tasks.formula import call_by_name, evaluate
 from optimumai.kernels.sim.memory.allocations import fresh_array
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenges.task import Operand, Task
+    from optimumai.kernels.grading.tasks.task import Operand, Task
 
 
 @dataclass(frozen=True)

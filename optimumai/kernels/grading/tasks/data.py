@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from optimumai.kernels.grading.challenges.catalog import ChallengeError
+from optimumai.kernels.grading.errors import ChallengeError
 
 Shape = tuple[int, ...]
 LAYOUTS = ("C", "F", "strided")
 
 
-class Kind(NamedTuple):
+class ValueKind(NamedTuple):
     description: str
     draw: Callable[[Generator, Shape], np.ndarray]
 
@@ -33,17 +33,19 @@ def _rising(rng: Generator, shape: Shape) -> np.ndarray:
 
 
 KINDS = {
-    "normal": Kind("ordinary values", lambda rng, shape: rng.standard_normal(shape)),
-    "large": Kind("values in the hundreds", lambda rng, shape: 100 + 100 * rng.standard_normal(shape)),
-    "negative": Kind("values all far below zero", lambda rng, shape: rng.uniform(-130, -120, shape)),
-    "cancelling": Kind("large values that nearly cancel", _cancelling),
-    "mixed": Kind(
+    "normal": ValueKind("ordinary values", lambda rng, shape: rng.standard_normal(shape)),
+    "large": ValueKind("values in the hundreds", lambda rng, shape: 100 + 100 * rng.standard_normal(shape)),
+    "negative": ValueKind("values all far below zero", lambda rng, shape: rng.uniform(-130, -120, shape)),
+    "cancelling": ValueKind("large values that nearly cancel", _cancelling),
+    "mixed": ValueKind(
         "values of very different sizes",
         lambda rng, shape: rng.standard_normal(shape) * 10 ** rng.uniform(-4, 2, shape),
     ),
-    "tiny": Kind("values close to zero", lambda rng, shape: 1e-3 * rng.standard_normal(shape)),
-    "rising": Kind("rising values", _rising),
-    "ties": Kind("zeros and repeated values", lambda rng, shape: rng.integers(-2, 3, shape).astype(float)),
+    "tiny": ValueKind("values close to zero", lambda rng, shape: 1e-3 * rng.standard_normal(shape)),
+    "rising": ValueKind("rising values", _rising),
+    "ties": ValueKind(
+        "zeros and repeated values", lambda rng, shape: rng.integers(-2, 3, shape).astype(float)
+    ),
 }
 
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optimumai.kernels.grading.challenges.data import is_float, poison, same_bits, unmasked
-from optimumai.kernels.grading.challenges.formula import call_by_name
-from optimumai.kernels.grading.challenges.tolerance import tolerances
+from optimumai.kernels.grading.tasks.data import is_float, poison, same_bits, unmasked
+from optimumai.kernels.grading.tasks.formula import call_by_name
+from optimumai.kernels.grading.tasks.tolerance import tolerances
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenges.cases import Case
+    from optimumai.kernels.grading.tasks.cases import Case
 
 
 @dataclass(frozen=True, eq=False)

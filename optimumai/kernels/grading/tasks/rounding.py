@@ -35,7 +35,7 @@ _LIBRARY_ROUNDINGS = 2
 
 
 @dataclass(frozen=True)
-class Arithmetic:
+class KernelArithmetic:
     precision: np.dtype
     order: str
     rng: np.random.Generator
@@ -134,7 +134,7 @@ class Arithmetic:
 class Rounded(np.ndarray):
     """An array whose NumPy operations go through an `Arithmetic`."""
 
-    arithmetic: Arithmetic
+    arithmetic: KernelArithmetic
 
     def __array_finalize__(self, parent: Any) -> None:
         if isinstance(parent, Rounded):

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from optimumai.kernels.diagnostics.findings import KernelError
-from optimumai.kernels.grading.challenges.catalog import ChallengeError
+from optimumai.kernels.grading.errors import ChallengeError
 from optimumai.kernels.grading.submissions.answers import read_source
 from optimumai.kernels.grading.submissions.notebooks import read_cells, split_script
 

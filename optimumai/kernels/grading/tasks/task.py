@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.grading.challenges.cases import Case, Recipe
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, check_choice, check_table, located
-from optimumai.kernels.grading.challenges.data import KINDS, LAYOUTS, dtype_named, is_float
-from optimumai.kernels.grading.challenges.formula import evaluate
-from optimumai.kernels.grading.challenges.par import Goal
+from optimumai.kernels.grading.errors import ChallengeError, check_choice, check_table, located
+from optimumai.kernels.grading.tasks.cases import Case, Recipe
+from optimumai.kernels.grading.tasks.data import KINDS, LAYOUTS, dtype_named, is_float
+from optimumai.kernels.grading.tasks.formula import evaluate
+from optimumai.kernels.grading.tasks.par import Goal
 
 MAX_STEPS = 750_000  # for one case: an endless loop is stopped within about a second
 _LIST = list | tuple

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, check_table
-from optimumai.kernels.grading.challenges.formula import evaluate
+from optimumai.kernels.grading.errors import ChallengeError, check_table
+from optimumai.kernels.grading.tasks.formula import evaluate
 
 PASS_MARK = 0.7  # for being right; par earns the rest
 

@@ -20,7 +20,7 @@ from optimumai.kernels.backends.handwritten import problems
 from optimumai.kernels.backends.measuring import comparison, records
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.grading.challenges.catalog import ChallengeError
+from optimumai.kernels.grading.errors import ChallengeError
 from optimumai.report.terminal import sentence
 
 TITLE = "On this GPU"

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.grading.challenges.catalog import ChallengeError, suggest
+from optimumai.kernels.grading.errors import ChallengeError, suggest
 
 
 class Formula(str):

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optimumai.kernels.grading.challenges.catalog import ChallengeError
-from optimumai.kernels.grading.challenges.data import float_info, is_float, unmasked
-from optimumai.kernels.grading.challenges.formula import call_by_name
-from optimumai.kernels.grading.challenges.rounding import ORDERS, Arithmetic, Rounded
+from optimumai.kernels.grading.errors import ChallengeError
+from optimumai.kernels.grading.tasks.data import float_info, is_float, unmasked
+from optimumai.kernels.grading.tasks.formula import call_by_name
+from optimumai.kernels.grading.tasks.rounding import ORDERS, KernelArithmetic, Rounded
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenges.cases import Case
+    from optimumai.kernels.grading.tasks.cases import Case
 
 # If a right kernel's error is normal, and as large as that of the runs here, it exceeds MARGIN times the
 # worst of RUNS of them in fewer than one cell in 10**10.
@@ -42,7 +42,7 @@ def tolerances(case: Case, name: str, expected: np.ndarray) -> Iterator[np.ndarr
     for order in islice(cycle(ORDERS), RUNS):
         for formula in (case.task.reference, *case.task.alternatives):
             try:
-                answer = _rerun(case, formula, name, Arithmetic(precision, order, rng))
+                answer = _rerun(case, formula, name, KernelArithmetic(precision, order, rng))
             except ChallengeError:  # blurred data can leave a reference's domain, as for the index of a bin
                 failures += 1
                 if failures == RUNS:
@@ -64,7 +64,7 @@ def _all_double(case: Case) -> bool:
     return all(dtype == np.float64 for dtype in dtypes if is_float(dtype))
 
 
-def _rerun(case: Case, formula: Callable[..., Any], name: str, arithmetic: Arithmetic) -> np.ndarray:
+def _rerun(case: Case, formula: Callable[..., Any], name: str, arithmetic: KernelArithmetic) -> np.ndarray:
     def answer(spread: float) -> dict[str, np.ndarray]:
         operands = {key: arithmetic.operand(value, spread) for key, value in case.widened().items()}
         return case.answer(formula, operands)

@@ -6,7 +6,7 @@ import ast
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenges.task import Operand, Size, Task
+    from optimumai.kernels.grading.tasks.task import Operand, Size, Task
 
 _STARTS = {"zeros": "starts as zeros", "unwritten": "starts unwritten"}
 _LAYOUTS = {"C": "row-major", "F": "column-major", "strided": "strided"}
