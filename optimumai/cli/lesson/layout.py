@@ -9,7 +9,8 @@ import numpy as np
 
 from optimumai.cli.lesson.model import Outcome, Section
 from optimumai.kernels.geometry import WARP_SIZE, Dim3
-from optimumai.kernels.sim.events import Access, Listener, Observer
+from optimumai.kernels.sim.events import Access, Listener
+from optimumai.kernels.sim.machine import Observer
 
 SHOWN_ACCESSES = 8
 SCOPES = {"global": "all threads", "shared": "one block", "local": "one thread"}

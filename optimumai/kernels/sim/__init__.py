@@ -5,8 +5,7 @@ from typing import Any
 
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
 from optimumai.kernels.sim.counters.report import Counts, IOReport
-from optimumai.kernels.sim.events import Observer
-from optimumai.kernels.sim.machine import Settings
+from optimumai.kernels.sim.machine import Observer, Settings
 from optimumai.kernels.sim.simulation import Simulation, simulate
 
 __all__ = ["Counts", "Finding", "IOReport", "KernelError", "Observer", "Settings", "Simulation", "simulate"]

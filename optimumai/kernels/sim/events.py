@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import AccessKind, Finding
+from optimumai.kernels.diagnostics.findings import AccessKind
 from optimumai.kernels.diagnostics.spans import Span
-from optimumai.kernels.sim.lanes import Chunk, Lanes
+from optimumai.kernels.sim.lanes import Lanes
 from optimumai.kernels.sim.lazy import lazy
 from optimumai.kernels.sim.memory.allocations import Array, Memory
-
-if TYPE_CHECKING:
-    from optimumai.kernels.sim.machine import Machine
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,41 +106,3 @@ class Work:
         ir.Node, ...
     ]  # those with flops that every thread runs, so none inside a `Select`'s sides
     steps: int  # its price (see budget.py)
-
-
-class Observer:
-    """Override only what you need."""
-
-    def begin(self, machine: Machine) -> None:
-        """The launch starts. If the other engine takes over, it starts again: forget all that went before."""
-
-    def begin_chunk(self, chunk: Chunk) -> None:
-        """These blocks become resident, with new shared and local memory."""
-
-    def access(self, access: Access) -> Listener | None:
-        """A new pattern, about to happen. The listener may be called until the chunk ends."""
-        return None
-
-    def arithmetic(self, work: Work, lanes: Lanes, times: int) -> None:
-        """These threads are about to run this code (`times` times, when an engine reports in batches)."""
-
-    def branch(self, span: Span, lanes: Lanes, taken: Lanes, rest: Lanes) -> None:
-        """The threads disagree at an `if` or a loop's test. Nothing is sent when they agree."""
-
-    def barrier(self, span: Span, lanes: Lanes, columns: np.ndarray, grid: bool) -> None:
-        """The blocks in these columns (or the whole grid) pass a barrier, at which `lanes` waited."""
-
-    def warp_barrier(self, span: Span, lanes: Lanes, masks: Any) -> None:
-        """`syncwarp`. Each thread's 32-bit mask of lanes broadcasts to the lanes' shape."""
-
-    def fence(self, span: Span, lanes: Lanes, block_only: bool) -> None:
-        """`threadfence`."""
-
-    def shuffle(self, span: Span, lanes: Lanes, sources: Any, values: Any) -> None:
-        """Each thread receives `values` from thread `sources` of its block. Lockstep only."""
-
-    def fault(self, finding: Finding) -> None:
-        """An engine or a check has found this. Repeats are sent too."""
-
-    def end_chunk(self) -> None:
-        """Also sent when a fault cuts the chunk short."""

@@ -1,4 +1,4 @@
-"""The state of one attempt at a launch, which both engines run on. Nothing here is global."""
+"""The state of one attempt at a launch, which both engines run on, and the observers that watch it."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ from typing import Any, Literal
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import Finding
 from optimumai.kernels.diagnostics.languages import DialectName
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim import budget
-from optimumai.kernels.sim.events import Access, Listener, Observer
+from optimumai.kernels.sim.events import Access, Listener, Work
 from optimumai.kernels.sim.faults import FaultLog, Stop
 from optimumai.kernels.sim.garbage import Origins
-from optimumai.kernels.sim.lanes import Chunk
+from optimumai.kernels.sim.lanes import Chunk, Lanes
 from optimumai.kernels.sim.memory.allocations import Array, Memory, cell_bytes, is_packed
 from optimumai.kernels.sim.printing import Printer
 
@@ -43,6 +44,44 @@ class Settings:
             value = getattr(self, name)
             if not isinstance(value, int | np.integer) or value < least:
                 raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}")
+
+
+class Observer:
+    """Override only what you need."""
+
+    def begin(self, machine: Machine) -> None:
+        """The launch starts. If the other engine takes over, it starts again: forget all that went before."""
+
+    def begin_chunk(self, chunk: Chunk) -> None:
+        """These blocks become resident, with new shared and local memory."""
+
+    def access(self, access: Access) -> Listener | None:
+        """A new pattern, about to happen. The listener may be called until the chunk ends."""
+        return None
+
+    def arithmetic(self, work: Work, lanes: Lanes, times: int) -> None:
+        """These threads are about to run this code (`times` times, when an engine reports in batches)."""
+
+    def branch(self, span: Span, lanes: Lanes, taken: Lanes, rest: Lanes) -> None:
+        """The threads disagree at an `if` or a loop's test. Nothing is sent when they agree."""
+
+    def barrier(self, span: Span, lanes: Lanes, columns: np.ndarray, grid: bool) -> None:
+        """The blocks in these columns (or the whole grid) pass a barrier, at which `lanes` waited."""
+
+    def warp_barrier(self, span: Span, lanes: Lanes, masks: Any) -> None:
+        """`syncwarp`. Each thread's 32-bit mask of lanes broadcasts to the lanes' shape."""
+
+    def fence(self, span: Span, lanes: Lanes, block_only: bool) -> None:
+        """`threadfence`."""
+
+    def shuffle(self, span: Span, lanes: Lanes, sources: Any, values: Any) -> None:
+        """Each thread receives `values` from thread `sources` of its block. Lockstep only."""
+
+    def fault(self, finding: Finding) -> None:
+        """An engine or a check has found this. Repeats are sent too."""
+
+    def end_chunk(self) -> None:
+        """Also sent when a fault cuts the chunk short."""
 
 
 class Machine:

@@ -16,10 +16,9 @@ from optimumai.kernels.sim.binding import BoundKernel
 from optimumai.kernels.sim.checks import CHECKS
 from optimumai.kernels.sim.counters.report import IOReport
 from optimumai.kernels.sim.counters.tally import Counters
-from optimumai.kernels.sim.events import Observer
 from optimumai.kernels.sim.faults import Handover, LookCloser, Stop, Waiting
 from optimumai.kernels.sim.lockstep.deadlock import Standstill
-from optimumai.kernels.sim.machine import EngineName, Machine, Settings
+from optimumai.kernels.sim.machine import EngineName, Machine, Observer, Settings
 from optimumai.kernels.sim.memory.arguments import GlobalMemory, Snapshot
 
 FEW_THREADS = 2048  # the per-thread engine finds a deadlock among this many at once

@@ -21,9 +21,9 @@ from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.counters.records import SiteRecord
-from optimumai.kernels.sim.events import Access, Listener, Observer
+from optimumai.kernels.sim.events import Access, Listener
 from optimumai.kernels.sim.lanes import Chunk, Lanes
-from optimumai.kernels.sim.machine import Machine
+from optimumai.kernels.sim.machine import Machine, Observer
 from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.simulation import Simulation
 

@@ -21,10 +21,10 @@ from optimumai.kernels.sim.checks.clock import SITE_BITS, Clock
 from optimumai.kernels.sim.checks.fences import Fences
 from optimumai.kernels.sim.checks.race_report import Party, Place, Remark, race
 from optimumai.kernels.sim.checks.shadow import MAX_BATCH, Batch, History
-from optimumai.kernels.sim.events import Access, Listener, Observer
+from optimumai.kernels.sim.events import Access, Listener
 from optimumai.kernels.sim.faults import LookCloser
 from optimumai.kernels.sim.lanes import Chunk, Lanes, spread
-from optimumai.kernels.sim.machine import Machine
+from optimumai.kernels.sim.machine import Machine, Observer
 from optimumai.kernels.sim.memory.allocations import Memory
 
 MAX_LOGGED = 1 << 20  # values that the logs may keep alive

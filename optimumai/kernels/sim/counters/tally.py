@@ -14,9 +14,9 @@ from optimumai.kernels.sim.counters import hardware
 from optimumai.kernels.sim.counters.footprint import Footprint
 from optimumai.kernels.sim.counters.records import BranchRecord, Records, SiteRecord
 from optimumai.kernels.sim.counters.report import IOReport
-from optimumai.kernels.sim.events import Access, Listener, Observer, Site, Work
+from optimumai.kernels.sim.events import Access, Listener, Site, Work
 from optimumai.kernels.sim.lanes import Chunk, Lanes
-from optimumai.kernels.sim.machine import Machine
+from optimumai.kernels.sim.machine import Machine, Observer
 from optimumai.kernels.sim.memory.allocations import Array
 
 MAX_SHIFTS = 1 << 16  # waiting to be counted, for one access

@@ -15,9 +15,10 @@ import numpy as np
 
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim import faults
-from optimumai.kernels.sim.events import Access, Listener, Observer
+from optimumai.kernels.sim.events import Access, Listener
 from optimumai.kernels.sim.lanes import Lanes, spread
 from optimumai.kernels.sim.lockstep.frame import Frame
+from optimumai.kernels.sim.machine import Observer
 from optimumai.kernels.sim.memory.allocations import Memory
 
 

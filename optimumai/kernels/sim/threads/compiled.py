@@ -15,7 +15,7 @@ from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.threads.hangs import Loop
 from optimumai.kernels.sim.threads.places import Moment, Place
 from optimumai.kernels.sim.threads.residency import Residency
-from optimumai.kernels.sim.threads.scheduler import Code, run_launch
+from optimumai.kernels.sim.threads.scheduler import ChunkCode, run_launch
 from optimumai.kernels.sim.threads.translate import Translation, Translator, WhileLoop
 from optimumai.kernels.sim.threads.views import ThreadView
 
@@ -62,7 +62,7 @@ def _translate(kernel: ir.Kernel, machine: Machine) -> Translation:
     return translations[key]
 
 
-def _bind(translation: Translation, machine: Machine, chunk: Chunk) -> Code:
+def _bind(translation: Translation, machine: Machine, chunk: Chunk) -> ChunkCode:
     bound = machine.arguments | machine.allocate(chunk)
     arguments = [bound[name] for name in translation.argument_names]
     namespace: dict[str, Any] = translation.namespace | {
@@ -80,7 +80,7 @@ def _bind(translation: Translation, machine: Machine, chunk: Chunk) -> Code:
         return max(loops, key=lambda loop: (loop[0].open_ended and loop[1] > 0, loop[1]))[0].span
 
     # Popped, or the function and its namespace would keep each other, and the chunk's memory, alive.
-    return Code(namespace.pop("thread"), blame, translation.works, translation.work_prices)
+    return ChunkCode(namespace.pop("thread"), blame, translation.works, translation.work_prices)
 
 
 def _over_memory(loop: WhileLoop, arrays: dict[str, Array]) -> Loop:

@@ -42,7 +42,7 @@ PATIENCE, LONG_PATIENCE = 32, 256
 
 
 @dataclass(frozen=True)
-class Code:
+class ChunkCode:
     """What the threads of one chunk run."""
 
     body: Callable[[Thread], Any]  # returns something true if the thread left by a `return`
@@ -61,7 +61,7 @@ class Block:
 
 
 def run_launch(
-    machine: Machine, residency: Residency, code_for: Callable[[Chunk], Code], span: Span | None
+    machine: Machine, residency: Residency, code_for: Callable[[Chunk], ChunkCode], span: Span | None
 ) -> None:
     workers = Workers(lambda thread: thread.scheduler.run_thread(thread))
     order = random.Random(int(machine.settings.seed))
@@ -84,7 +84,7 @@ class Scheduler:
         self,
         machine: Machine,
         chunk: Chunk,
-        code: Code,
+        code: ChunkCode,
         residency: Residency,
         workers: Workers,
         order: random.Random,

@@ -23,7 +23,7 @@ from optimumai.kernels.sim.threads.hangs import Loop, Probe, Sleep
 from optimumai.kernels.sim.threads.places import Moment, Place
 from optimumai.kernels.sim.threads.recorder import BRANCH, PRINT
 from optimumai.kernels.sim.threads.scalars import plain, tainted, zero_of
-from optimumai.kernels.sim.threads.views import Index, ThreadView
+from optimumai.kernels.sim.threads.views import Indices, ThreadView
 
 if TYPE_CHECKING:
     from optimumai.kernels.sim.threads.scheduler import Block, Scheduler
@@ -216,7 +216,7 @@ class Thread:
         cell = view.locate(index)
         return self._examine(place, view, index, wraps) if cell is None else cell
 
-    def _examine(self, place: Place, view: ThreadView, index: Index, wraps: bool) -> int | None:
+    def _examine(self, place: Place, view: ThreadView, index: Indices, wraps: bool) -> int | None:
         assert place.site is not None
         cell, violations = bounds.examine(place.site, view.layout.mapped(int), index, wraps)
         for violation in violations:

@@ -12,14 +12,14 @@ from optimumai.kernels.ir.views import Range, View
 from optimumai.kernels.sim.bounds import PLAIN
 from optimumai.kernels.sim.memory.allocations import Array
 
-Index = tuple[int, ...]
-Layout = View[Array, int]
+Indices = tuple[int, ...]
+IntView = View[Array, int]
 
 SPACES = {"global": 0, "constant": 0, "shared": 1, "local": 2}  # positions in `Thread.columns`
 
 
 class ThreadView:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: IntView) -> None:
         self.layout = layout
         self.array, self.dtype, offset, self.shape, self.strides, dropped = layout
         self.memory = memory = self.array.memory
@@ -49,19 +49,19 @@ class ThreadView:
         )
         self.flat = self.size if even and self.is_sound else 0
 
-    def alike(self, layout: Layout) -> ThreadView:
+    def alike(self, layout: IntView) -> ThreadView:
         return ThreadView(layout)
 
     def sliced(self, axes: Sequence[int | Range[int]], wraps: bool) -> ThreadView:
         return self.alike(self.layout.sliced(PLAIN, axes, wraps))
 
-    def restrided(self, dtype: np.dtype, offset: int, shape: Index, strides: Index) -> ThreadView:
+    def restrided(self, dtype: np.dtype, offset: int, shape: Indices, strides: Indices) -> ThreadView:
         return self.alike(self.layout.restrided(PLAIN, dtype, offset, shape, strides))
 
     def pointer(self, dtype: np.dtype, offset: int) -> ThreadView:
         return self.alike(self.layout.pointer(PLAIN, dtype, offset))
 
-    def locate(self, index: Index) -> int | None:
+    def locate(self, index: Indices) -> int | None:
         """The cell of an element that is plainly without fault. Else None."""
         if not self.is_sound:
             return None

@@ -11,9 +11,9 @@ import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.geometry import WARP_SIZE, Geometry
-from optimumai.kernels.sim.events import Access, Listener, Observer, Site, Work
+from optimumai.kernels.sim.events import Access, Listener, Site, Work
 from optimumai.kernels.sim.lanes import IDLE, Chunk, Lanes, spread
-from optimumai.kernels.sim.machine import Machine
+from optimumai.kernels.sim.machine import Machine, Observer
 from optimumai.kernels.sim.memory.allocations import Array
 
 SAMPLED_THREADS = 4096

@@ -15,7 +15,7 @@ from optimumai.kernels.frontends.python.running import current
 from optimumai.kernels.ir.views import Range
 from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.threads.python.numbers import Unwritten
-from optimumai.kernels.sim.threads.views import Layout, ThreadView
+from optimumai.kernels.sim.threads.views import IntView, ThreadView
 
 if TYPE_CHECKING:
     from optimumai.kernels.sim.threads.python.running import PythonThread
@@ -25,11 +25,11 @@ class UntypedView(ThreadView):
     """An array that was given no dtype. Its cells give it a layout, and each value is also kept exactly as
     stored."""
 
-    def __init__(self, layout: Layout, exact: dict[int, Any] | None = None) -> None:
+    def __init__(self, layout: IntView, exact: dict[int, Any] | None = None) -> None:
         super().__init__(layout)
         self.exact = {} if exact is None else exact
 
-    def alike(self, layout: Layout) -> ThreadView:
+    def alike(self, layout: IntView) -> ThreadView:
         return UntypedView(layout, self.exact)
 
     def scalar(self, value: Any) -> Any:

@@ -26,7 +26,7 @@ from optimumai.kernels.sim.threads.python.running import PythonThread, Session
 from optimumai.kernels.sim.threads.python.substitution import Adoption
 from optimumai.kernels.sim.threads.python.tracing import OutOfSteps
 from optimumai.kernels.sim.threads.residency import Residency
-from optimumai.kernels.sim.threads.scheduler import Code, run_launch
+from optimumai.kernels.sim.threads.scheduler import ChunkCode, run_launch
 from optimumai.kernels.sim.threads.thread import Thread
 from optimumai.kernels.sim.threads.views import ThreadView
 
@@ -82,9 +82,9 @@ class PythonLaunch:
             session = Session(machine, may_debug=is_first, strict=self._strict)
             tracer_before = sys.gettrace()
 
-            def code_for(chunk: Chunk) -> Code:
+            def code_for(chunk: Chunk) -> ChunkCode:
                 session.begin_chunk(chunk)
-                return Code(
+                return ChunkCode(
                     lambda thread: self._run_thread(session, thread),
                     lambda moment, place: place.span,
                     proves_hangs=False,

@@ -38,7 +38,7 @@ from optimumai.kernels.sim.threads.python.numbers import for_memory, for_python
 from optimumai.kernels.sim.threads.python.tracing import Tracer, untraced
 from optimumai.kernels.sim.threads.scalars import plain
 from optimumai.kernels.sim.threads.thread import Thread
-from optimumai.kernels.sim.threads.views import Index, ThreadView
+from optimumai.kernels.sim.threads.views import Indices, ThreadView
 
 # A thread that keeps finding the same value in one cell is probably waiting, and is set aside for a while.
 REPEATS_BEFORE_A_NAP = {"load": 16, "atomic": 2}
@@ -82,7 +82,7 @@ class Session:
         key: Hashable,
         frame: FrameType,
         space: Literal["shared", "local"],
-        shape: Index | None,
+        shape: Indices | None,
         dtype: Any,
     ) -> TrackedArray:
         if (key, shape, str(dtype)) not in self._allocations:
@@ -197,7 +197,7 @@ class PythonThread:
         return place, self._visit(place)
 
     def _nap_if_waiting(
-        self, place: Place, view: ThreadView, index: Index, value: Any, contends: bool = False
+        self, place: Place, view: ThreadView, index: Indices, value: Any, contends: bool = False
     ) -> None:
         read = place, view.array, view.first, index, plain(value)
         self._repeats = self._repeats + 1 if read == self._last_read else 0
@@ -230,14 +230,14 @@ class PythonThread:
                 "A thread works on one element at a time: index the array, or loop over what this thread needs.",
             )
 
-    def peek(self, view: ThreadView, index: Index) -> Any:
+    def peek(self, view: ThreadView, index: Indices) -> Any:
         cell = view.locate(index)
         if cell is None:
             raise IndexError(f"{faults.element(view.array.label, index)} is outside the shape {view.shape}")
         return view.read(cell * view.columns + self._thread.columns[view.space])
 
     @untraced
-    def load(self, view: ThreadView, index: Index) -> Any:
+    def load(self, view: ThreadView, index: Indices) -> Any:
         if self.is_inspected():
             return self.peek(view, index)
         place, moment = self._begin_access("load", view)
@@ -247,7 +247,7 @@ class PythonThread:
         return for_python(value)
 
     @untraced
-    def store(self, view: ThreadView, index: Index, value: Any) -> None:
+    def store(self, view: ThreadView, index: Indices, value: Any) -> None:
         value = _stored(view, value)
         self._thread.store(*self._begin_access("store", view), view, value, index, self.wraps)
 
