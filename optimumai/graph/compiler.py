@@ -3,31 +3,33 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from functools import partial, update_wrapper
+from collections.abc import Callable, Hashable
+from functools import partial, update_wrapper, wraps
 from types import MethodType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict, Unpack, overload
 
-from optimumai.graph.captures import SCALARS, Captures
-from optimumai.graph.codegen import Kernel
 from optimumai.graph.errors import GraphError
-from optimumai.graph.nodes import Graph, Node
-from optimumai.graph.program import Program
-from optimumai.graph.quantization import Quantized
-from optimumai.graph.tensor import TRACE, Tensor, Trace, as_array, checked_dtype, record, tensor
+from optimumai.graph.generation.kernels import GeneratedKernel
+from optimumai.graph.ir.nodes import AnyArray, Graph, Node, checked_dtype
+from optimumai.graph.running.program import Program
+from optimumai.graph.tracing.captures import SCALARS, Captures
+from optimumai.graph.tracing.quantization import Quantized
+from optimumai.graph.tracing.tensor import TRACE, P, Tensor, Tracer, as_array, record, refuse_stale, tensor
 from optimumai.kernels import Finding
 from optimumai.kernels.backends.arrays import GpuArray
 
 if TYPE_CHECKING:
-    from optimumai.graph.stats import Report, Stats
+    from optimumai.graph.running.stats import Report, Stats
+    from optimumai.kernels.timing.estimating import Level
 
+Function = Callable[..., object]
 BACKENDS = ("sim", "cupy", "numba", "gpu")
 MAX_TRACES, MAX_NESTING = 64, 32
 
 
 class Traced(NamedTuple):
     program: Program
-    result: Any  # what the function returned, with a node for each array
+    result: object  # what the function returned, with a node for each array
     quantized: bool
 
 
@@ -35,42 +37,40 @@ class Compiled:
     """Call it as you would the function. `.graph`, `.kernels` and `.stats` describe the latest call."""
 
     def __init__(
-        self, function: Callable[..., Any], backend: str | None, optimize: bool, gpu: str, fidelity: str
+        self, function: Function, backend: str | None, optimize: bool, gpu: str, fidelity: Level
     ) -> None:
         if not callable(function):
             raise GraphError(f"compile takes a function, not {type(function).__name__}")
         if backend is not None and backend not in BACKENDS:
-            raise GraphError(
-                f"generated kernels cannot run on {backend!r}", f"Use one of: {', '.join(BACKENDS)}."
-            )
+            hint = f"Use one of: {', '.join(BACKENDS)}."
+            raise GraphError(f"generated kernels cannot run on {backend!r}", hint)
         update_wrapper(self, function, updated=())
         self.function, self.backend, self.optimize = function, backend, optimize
         self._model = gpu, fidelity
-        self._traces: dict[Any, Traced] = {}
-        self._captures: dict[Any, Captures] = {}
+        self._traces: dict[tuple[Hashable, ...], Traced] = {}
+        self._captures: dict[tuple[int, ...], Captures] = {}
         self._latest: Program | None = None
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
+    def __call__(self, *args: object, **options: object) -> Any:
         if TRACE.get(None) is not None:  # inside another compiled function, whose graph it joins
             return self.function(*args, **options)
-        call = Call(args, options)
+        call = Arguments(args, options)
         traced = self._traced(call)
         results = iter(self._run(traced.program, call))
         return _mapped(traced.result, lambda _, leaf: next(results) if isinstance(leaf, Node) else leaf)
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Self | MethodType:
         return self if instance is None else MethodType(self, instance)
 
-    def trace(self, *args: Any, **options: Any) -> Program:
+    def trace(self, *args: object, **options: object) -> Program:
         """Compile for these arguments, and run nothing."""
-        return self._traced(Call(args, options)).program
+        return self._traced(Arguments(args, options)).program
 
     @property
     def program(self) -> Program:
         if self._latest is None:
-            raise GraphError(
-                "this function has not been traced yet", "Call it, or its .trace(), with arguments."
-            )
+            hint = "Call it, or its .trace(), with arguments."
+            raise GraphError("this function has not been traced yet", hint)
         return self._latest
 
     @property
@@ -78,7 +78,7 @@ class Compiled:
         return self.program.graph
 
     @property
-    def kernels(self) -> list[Kernel]:
+    def kernels(self) -> list[GeneratedKernel]:
         return self.program.kernels
 
     @property
@@ -89,33 +89,29 @@ class Compiled:
     def stats(self) -> Stats:
         return self.program.estimate(*self._model)
 
-    def report(self, *args: Any, **options: Any) -> Report:
+    def report(self, *args: object, **options: object) -> Report:
         """Unfused beside fused. With arguments each is also run, and a quantised one held against float32."""
-        from optimumai.graph.stats import Report
+        from optimumai.graph.running.stats import Report
 
         if not args and not options:
             return self.program.report(*self._model)
-        call = Call(args, options)
+        call = Arguments(args, options)
         program, _, quantized = self._traced(call)
         exact = self._trace(call, exact=True).program if quantized else program
         programs = {"unfused": exact.variant(False), "fused": exact.variant(True)}
         if quantized:
             programs["quantised"] = program.variant(True)
-        results = {name: list(map(as_array, self._run(program, call))) for name, program in programs.items()}
+        results = {name: self._run(program, call) for name, program in programs.items()}
         return Report(programs, *self._model, results)
 
-    def _run(self, program: Program, call: Call) -> list[Any]:
-        on_gpu = [
-            given for given, array in zip(call.given, call.arrays, strict=True) if isinstance(array, GpuArray)
-        ]
-        if on_gpu and self.backend == "sim":
-            raise GraphError(
-                "an argument is on a real GPU", 'Copy it to the host, or compile with backend="gpu".'
-            )
-        example = next(iter(on_gpu or call.given), None)
-        return program.run(call.arrays, self.backend or ("gpu" if on_gpu else "sim"), example)
+    def _run(self, program: Program, call: Arguments) -> list[object]:
+        if call.on_gpu and self.backend == "sim":
+            hint = 'Copy it to the host, or compile with backend="gpu".'
+            raise GraphError("an argument is on a real GPU", hint)
+        example = next(iter(call.on_gpu or call.given), None)
+        return program.run(call.arrays, self.backend or ("gpu" if call.on_gpu else "sim"), example)
 
-    def _traced(self, call: Call) -> Traced:
+    def _traced(self, call: Arguments) -> Traced:
         watched, objects = (self.function, *call.objects), tuple(map(id, call.objects))
         before = self._captures.get(objects)
         if before is None or before.state != Captures(*watched).state:
@@ -130,12 +126,12 @@ class Compiled:
         self._latest = traced.program
         return traced
 
-    def _trace(self, call: Call, exact: bool = False) -> Traced:
-        trace = Trace(Captures(self.function, *call.objects).names, exact)
+    def _trace(self, call: Arguments, exact: bool = False) -> Traced:
+        trace = Tracer(Captures(self.function, *call.objects).names, exact)
         inputs: list[Node] = []
         outputs: list[Node] = []
 
-        def argument(name: str, value: Any) -> Any:
+        def argument(name: str, value: object) -> object:
             if isinstance(value, Quantized):
                 trace.names[id(value)] = name
                 return Tensor(tensor(value).node, aliased=True)
@@ -144,7 +140,7 @@ class Compiled:
             inputs.append(record("leaf", "input", array.shape, checked_dtype(array.dtype), detail=name).node)
             return Tensor(inputs[-1], aliased=True)
 
-        def result(_: str, value: Any) -> Any:
+        def result(_: str, value: Any) -> object:
             if not isinstance(value, Tensor | Quantized) and as_array(value) is None:
                 return value
             outputs.append(tensor(value).node)
@@ -158,26 +154,26 @@ class Compiled:
         finally:
             TRACE.reset(token)
         if not outputs:
-            raise GraphError(
-                "the compiled function returns no array", "Return arrays, or tuples or dicts of them."
-            )
+            hint = "Return arrays, or tuples or dicts of them."
+            raise GraphError("the compiled function returns no array", hint)
         return Traced(Program(inputs, outputs, self.optimize), returned, trace.quantized)
 
 
-class Call:
+class Arguments:
     """One call's arguments: its arrays, and a key that differs whenever the trace could."""
 
-    def __init__(self, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+    def __init__(self, args: tuple[object, ...], options: dict[str, object]) -> None:
         self.args, self.options = args, options
-        self.given: list[Any] = []
-        self.arrays: list[Any] = []
-        self.objects: list[Any] = []  # watched like the function's own captures
-        self.key: list[Any] = []
+        self.given: list[object] = []  # the arrays, in their own libraries
+        self.on_gpu: list[object] = []  # those of them that are there
+        self.arrays: list[AnyArray] = []
+        self.objects: list[object] = []  # watched like the function's own captures
+        self.key: list[Hashable] = []
         self._add(args, 0)
         if options:
             self._add(options, 0)
 
-    def _add(self, value: Any, depth: int) -> None:
+    def _add(self, value: object, depth: int) -> None:
         if depth > MAX_NESTING:
             raise GraphError(f"the arguments are nested more than {MAX_NESTING} deep")
         if isinstance(value, (dict, tuple, list)):
@@ -189,19 +185,21 @@ class Call:
         elif isinstance(value, SCALARS):
             self.key.append(repr(value))
         elif isinstance(value, Tensor):
-            raise GraphError(
-                "this traced array was kept from another call", "Return it from its function instead."
-            )
+            refuse_stale()
         elif (array := as_array(value)) is not None:
             self.key.append((array.shape, array.dtype))
             self.given.append(value)
-            self.arrays.append(array if array.dtype.isnative else array.astype(checked_dtype(array.dtype)))
+            if isinstance(array, GpuArray):
+                self.on_gpu.append(value)
+            elif not array.dtype.isnative:
+                array = array.astype(checked_dtype(array.dtype))
+            self.arrays.append(array)
         else:
             self.key.append(id(value))
             self.objects.append(value)
 
 
-def _mapped(value: Any, change: Callable[[str, Any], Any], name: str = "") -> Any:
+def _mapped(value: object, change: Callable[[str, object], object], name: str = "") -> Any:
     """`value` with `change(name, leaf)` for each leaf of its tuples, lists and dicts."""
     if isinstance(value, dict):
         return {key: _mapped(item, change, f"{name}_{key}".lstrip("_")) for key, item in value.items()}
@@ -211,7 +209,7 @@ def _mapped(value: Any, change: Callable[[str, Any], Any], name: str = "") -> An
     return change(name, value)
 
 
-def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+def _parameter_names(function: Function, count: int) -> list[str]:
     try:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # NumPy's ufuncs have no signature
@@ -220,19 +218,40 @@ def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
     return (named + ["x"] * count)[:count]
 
 
+class CompileOptions(TypedDict, total=False):
+    backend: str | None
+    optimize: bool
+    gpu: str
+    fidelity: Level
+
+
+@overload
+def compile(function: Function, **options: Unpack[CompileOptions]) -> Compiled: ...
+@overload
+def compile(function: None = None, **options: Unpack[CompileOptions]) -> Callable[[Function], Compiled]: ...
 def compile(
-    function: Callable[..., Any] | None = None,
+    function: Function | None = None,
     *,
     backend: str | None = None,
     optimize: bool = True,
     gpu: str = "h100",
-    fidelity: str = "analytical",
-) -> Any:
+    fidelity: Level = "analytical",
+) -> Compiled | Callable[[Function], Compiled]:
     """Turn a function over arrays into fused kernels. Use it as `@compile` or `@compile(backend="gpu")`.
 
     With no `backend`, arrays on a GPU run there, and others on the simulator. `optimize=False` turns fusion
     off. `gpu` and `fidelity` are the time model's, for `.stats`.
     """
-    if function is None:
-        return partial(compile, backend=backend, optimize=optimize, gpu=gpu, fidelity=fidelity)
-    return Compiled(function, backend, optimize, gpu, fidelity)
+    decorate = partial(Compiled, backend=backend, optimize=optimize, gpu=gpu, fidelity=fidelity)
+    return decorate if function is None else decorate(function)
+
+
+def eager(operator: Callable[P, Tensor]) -> Callable[P, Any]:
+    """The operator as `optimumai.graph` offers it: outside a compiled function, it compiles and runs at once."""
+
+    @wraps(operator)
+    def call(*args: P.args, **options: P.kwargs) -> object:
+        return (operator if TRACE.get(None) else compile(operator))(*args, **options)
+
+    call.__module__ = __package__  # where pickle finds it
+    return call

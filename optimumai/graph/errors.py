@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import linecache
 import sys
-from typing import Any
 
 from optimumai.kernels.diagnostics.spans import file_name
 
@@ -28,7 +27,7 @@ class MissingMethod(GraphError, AttributeError):
 
 
 def users_line() -> tuple[str, int]:
-    frame: Any = sys._getframe()
+    frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno

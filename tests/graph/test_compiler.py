@@ -1,5 +1,6 @@
 """Tracing, fusion, and what a learner reads: sources, errors, statistics and the drawing."""
 
+import pickle
 import runpy
 from xml.etree import ElementTree
 
@@ -170,3 +171,12 @@ def test_statistics_need_only_shapes_and_follow_the_chosen_gpu_and_fidelity():
     assert compiled.stats.bytes == pytest.approx(1 << 31, rel=0.01)
     assert compiled.stats.seconds > 5 * compiled.program.estimate("h100").seconds
     assert "waiting for global memory" in str(compiled.stats)
+
+
+def test_an_operator_runs_at_once_on_real_arrays_but_not_on_those_of_a_finished_trace():
+    kept = []
+    graph.compile(lambda x: kept.append(x) or x).trace(B)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(graph.relu))(B), np.maximum(B, 0))
+    for use in (graph.relu, np.exp):
+        with pytest.raises(graph.GraphError, match="kept from another call"):
+            use(kept[0])

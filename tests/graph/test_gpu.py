@@ -35,7 +35,7 @@ def test_a_loop_whose_arrays_reuse_their_addresses_gets_each_rounds_answer(on_ho
     memory = backends.empty(X.shape)
     with pytest.MonkeyPatch.context() as patch:
         compiled(x)
-        patch.setattr("optimumai.graph.gpu.empty", lambda *_: memory)
+        patch.setattr("optimumai.graph.running.gpu.empty", lambda *_: memory)
         for factor in range(4):
             values = X * factor
             driver.upload(x.address, values.ctypes.data, values.nbytes)

@@ -4,6 +4,7 @@ from optimumai import graph
 
 torch = pytest.importorskip("torch")
 from optimumai.graph import pytorch  # noqa: E402 - needs torch
+from optimumai.graph.pytorch.aten import ATEN  # noqa: E402 - needs torch
 from tests.graph.models import MODELS, Example  # noqa: E402 - needs torch
 
 nn, functional = torch.nn, torch.nn.functional
@@ -106,3 +107,15 @@ def test_work_that_pytorch_keeps_for_itself_is_reported(compile):
 
 def test_the_backend_is_registered_by_name():
     assert torch.compile(torch.relu, backend="optimumai")(torch.tensor([-1.0, 2.0])).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("kind", ["flash_attention", "efficient_attention", "cudnn_attention"])
+def test_the_attention_operators_of_a_gpu_take_their_arguments_in_pytorchs_order(kind):
+    q, k, v, bias = torch.randn(4, 1, 2, 8, 8)
+    name = f"_scaled_dot_product_{kind}"
+    given = {"query": q, "key": k, "value": v, "attn_bias": bias, "dropout_p": 0.0, "is_causal": True}
+    schema = getattr(torch.ops.aten, name).default._schema
+    args = [given.get(it.name, False) for it in schema.arguments if not it.kwarg_only]
+    (found,) = graph.compile(ATEN[name])(*args, scale=0.5)
+    mask = None if kind == "flash_attention" else bias
+    torch.testing.assert_close(found, graph.attention(q, k, v, mask, causal=True, scale=0.5))

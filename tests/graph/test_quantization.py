@@ -82,3 +82,8 @@ def test_the_report_shows_the_traffic_saved_beside_the_accuracy_lost():
 def test_bad_requests_are_refused(bad):
     with pytest.raises(graph.GraphError):
         graph.quantize(**{"array": W} | bad)
+
+
+def test_its_transpose_is_the_same_outside_a_compiled_function():
+    w = graph.quantize(W[:5, :7], "int4", axis=1)
+    np.testing.assert_array_equal(w.T, graph.compile(lambda: w.T)(), strict=True)

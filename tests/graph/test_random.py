@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from optimumai import graph
-from optimumai.graph.index import variable
+from optimumai.graph.ir.index import variable
 
 LENGTHS = st.sampled_from([1, 2, 3, 4, 6, 9, 35])
 

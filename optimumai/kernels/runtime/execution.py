@@ -6,14 +6,15 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any
+from typing import Any, Unpack
 
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
 from optimumai.kernels.diagnostics.log import FindingLog
 from optimumai.kernels.frontends.compiling import front_end_of
 from optimumai.kernels.frontends.protocol import Definition
+from optimumai.kernels.geometry import Sizes
 from optimumai.kernels.runtime.device import DEVICE, Device
-from optimumai.kernels.runtime.launch import Run, launch
+from optimumai.kernels.runtime.launch import Options, Run, launch
 from optimumai.kernels.sim.counters.report import Counts
 
 _COUNTS = [count.name for count in fields(Counts)]
@@ -70,9 +71,7 @@ class Execution(Summary):
     def __init__(self, device: Device = DEVICE, keeps_runs: bool = True) -> None:
         super().__init__(keeps_runs)
         self.device = device
-        self._kernels: dict[
-            Definition, KernelSummary
-        ] = {}  # so the kernels that one factory makes count as one
+        self._kernels: dict[Definition, KernelSummary] = {}  # the kernels that one factory makes count as one
         self._lock = threading.Lock()
 
     @property
@@ -81,16 +80,11 @@ class Execution(Summary):
         return list(self._kernels.values())
 
     def launch(
-        self,
-        kernel: object,
-        grid: int | Sequence[int],
-        block: int | Sequence[int],
-        args: Sequence[Any] = (),
-        **options: Any,
+        self, kernel: object, grid: Sizes, block: Sizes, args: Sequence[Any] = (), **options: Unpack[Options]
     ) -> Run:
         """As `launch` on the simulator. A failure is recorded, and then raised."""
         try:
-            run: Run = launch(kernel, grid, block, args, **options)
+            run = launch(kernel, grid, block, args, **options)
         except KernelError as error:
             self.record(kernel, error)
             raise

@@ -3,33 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from optimumai.graph import layers, views
 from optimumai.graph.errors import GraphError
-from optimumai.graph.nodes import MATH
-from optimumai.graph.operators import ELEMENTWISE, apply, clip, invert, matmul, var, where
-from optimumai.graph.tensor import Tensor, positions
+from optimumai.graph.ir.nodes import MATH
+from optimumai.graph.tracing import layers, views
+from optimumai.graph.tracing.layers import Extra
+from optimumai.graph.tracing.operators import ELEMENTWISE, apply, clip, invert, matmul, var, where
+from optimumai.graph.tracing.tensor import Operand, Tensor, positions
+from optimumai.graph.tracing.views import Ints
 
 
-def to_numpy_dtype(dtype: Any) -> np.dtype:
+def to_numpy_dtype(dtype: object) -> np.dtype:
     return np.dtype(str(dtype).removeprefix("torch."))
 
 
-def _refuse(operator: str, **options: Any) -> None:
+def _refuse(operator: str, **options: object) -> None:
     if used := [name for name, value in options.items() if value]:
         raise GraphError(f"optimumai has no operator for {operator} with {' or '.join(used)}")
 
 
-def _scaled(x: Any, factor: Any) -> Any:
+def _scaled(x: Tensor, factor: float) -> Tensor:
     return x if factor == 1 else x * factor
 
 
-def _slice(x: Tensor, axis: int = 0, start: Any = None, end: Any = None, step: int = 1) -> Tensor:
-    return x[(*[slice(None)] * (axis % x.ndim), slice(start, end, step))]
+def _slice(x: Tensor, dim: int = 0, start: int = 0, end: int | None = None, step: int = 1) -> Tensor:
+    return views.along(x, dim, slice(start, end, step))
 
 
 def _addmm(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
@@ -37,12 +40,12 @@ def _addmm(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1
     return product + _scaled(bias, beta) if beta else product
 
 
-def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
+def _divide(a: Operand, b: Operand, rounding_mode: str | None = None) -> Tensor:
     _refuse("div", truncation=rounding_mode == "trunc")
     return apply("floor_divide" if rounding_mode else "divide", a, b)
 
 
-def _convolution(x: Tensor, weight: Tensor, bias: Any, *settings: Any) -> Tensor:
+def _convolution(x: Tensor, weight: Tensor, bias: Extra, *settings: Any) -> Tensor:
     stride, padding, dilation, transposed, _, groups = settings
     _refuse("convolution", transposition=transposed, depth=x.ndim > 4)
     if x.ndim == 4:
@@ -51,31 +54,30 @@ def _convolution(x: Tensor, weight: Tensor, bias: Any, *settings: Any) -> Tensor
     return layers.conv2d(x[:, :, None], weight[:, :, None], bias, *steps, groups)[:, :, 0]
 
 
-def _batch_norm(x: Tensor, weight: Any, bias: Any, mean: Any, variance: Any, *settings: Any) -> list[Tensor]:
-    _refuse("batch_norm", training=not isinstance(mean, Tensor) or any(settings[:-2]))
-    return [layers.batch_norm(x, mean, variance, weight, bias, settings[-1])]
+def _batch_norm(x: Tensor, weight: Extra, bias: Extra, mean: Tensor, var: Tensor, *rest: Any) -> list[Tensor]:
+    _refuse("batch_norm", training=not isinstance(mean, Tensor) or any(rest[:-2]))
+    return [layers.batch_norm(x, mean, var, weight, bias, rest[-1])]
 
 
-def _group_norm(
-    x: Tensor, weight: Any, bias: Any, n: int, c: int, _: int, groups: int, eps: float
-) -> list[Tensor]:
-    y = layers.layer_norm(x.reshape(n, groups, -1), eps=eps).reshape(n, c, -1)
+def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *settings: Any) -> list[Tensor]:
+    batch, channels, _, groups, eps = settings
+    y = layers.layer_norm(x.reshape(batch, groups, -1), eps=eps).reshape(batch, channels, -1)
     y = y if weight is None else y * weight[:, None]
     return [(y if bias is None else y + bias[:, None]).reshape(x.shape)]
 
 
 def _max_pool(
-    x: Tensor, size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil: bool = False
-) -> Any:
+    x: Tensor, size: Ints, stride: Ints = (), padding: Ints = 0, dilation: Ints = 1, ceil: bool = False
+) -> list[Tensor]:
     _refuse("max_pool2d", ceil_mode=ceil)
     return [layers.max_pool2d(x, size, stride or size, padding, dilation)]
 
 
 def _avg_pool(
     x: Tensor,
-    size: Any,
-    stride: Any = (),
-    padding: Any = 0,
+    size: Ints,
+    stride: Ints = (),
+    padding: Ints = 0,
     ceil: bool = False,
     padding_counts: bool = True,
     divisor: int | None = None,
@@ -88,15 +90,17 @@ def _avg_pool(
 
 
 def _attention(
-    q: Tensor, k: Tensor, v: Tensor, mask: Any, dropout: float, causal: bool, scale: Any
+    q: Tensor, k: Tensor, v: Tensor, dropout: float = 0, causal: bool = False, *_: bool, **options: Any
 ) -> list[Tensor]:
     _refuse("attention", dropout=dropout)
     if (shared := q.shape[1] // k.shape[1]) > 1:  # several heads of queries to each head of keys
-        k, v = (
-            views.broadcast_to(x[:, :, None], (*x.shape[:2], shared, *x.shape[2:])).flatten(1, 2)
-            for x in (k, v)
-        )
-    return [layers.attention(q, k, v, mask, causal, scale)]
+        k, v = (views.broadcast_to(x[:, :, None], (*x.shape[:2], shared, *x.shape[2:])) for x in (k, v))
+        k, v = k.flatten(1, 2), v.flatten(1, 2)
+    return [layers.attention(q, k, v, options.get("attn_mask"), causal, options.get("scale"))]
+
+
+def _biased_attention(q: Tensor, k: Tensor, v: Tensor, bias: Extra, *rest: Any, **options: Any) -> object:
+    return _attention(q, k, v, *rest[1:], attn_mask=bias, **options)
 
 
 def _self_attention(
@@ -107,17 +111,14 @@ def _self_attention(
     if mask is not None:
         by_key = (settings[2] if len(settings) > 3 else mask_type) == 1
         mask = (mask[:, None, None] if by_key else mask) == 0
-    projected = map(layers.linear, (q, k, v), views.split(weight, 3), views.split(bias, 3))
-    return [layers.linear(layers.multi_head_attention(*projected, heads, mask), out_weight, out_bias)]
+    q, k, v = map(layers.linear, (q, k, v), views.split(weight, 3), views.split(bias, 3))
+    return [layers.linear(layers.multi_head_attention(q, k, v, heads, mask), out_weight, out_bias)]
 
 
 def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
     """What `nn.TransformerEncoderLayer` becomes in inference."""
-    projections, (use_gelu, norm_first, eps), (mask, mask_type) = (
-        rest[:4],
-        rest[4:7],
-        (*rest[15:], None, None)[:2],
-    )
+    projections, (use_gelu, norm_first, eps) = rest[:4], rest[4:7]
+    mask, mask_type = (*rest[15:], None, None)[:2]
     norm1, norm2, up, down = (rest[k : k + 2] for k in range(7, 15, 2))
 
     def attend(x: Tensor) -> Tensor:
@@ -126,12 +127,9 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
     def feed_forward(x: Tensor) -> Tensor:
         return layers.linear((layers.gelu if use_gelu else layers.relu)(layers.linear(x, *up)), *down)
 
-    for part, norm in ((attend, norm1), (feed_forward, norm2)):
-        x = (
-            x + part(layers.layer_norm(x, *norm, eps))
-            if norm_first
-            else layers.layer_norm(x + part(x), *norm, eps)
-        )
+    for part, (weight, bias) in ((attend, norm1), (feed_forward, norm2)):
+        norm = partial(layers.layer_norm, weight=weight, bias=bias, eps=eps)
+        x = x + part(norm(x)) if norm_first else norm(x + part(x))
     return x
 
 
@@ -140,13 +138,13 @@ def _pad(x: Tensor, widths: list[int], value: float = 0) -> Tensor:
     return views.pad(x, pairs, constant_values=value)
 
 
-def _arange(*bounds: Any, **_: Any) -> Tensor:
+def _arange(*bounds: float, **_: object) -> Tensor:
     start, _end, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     steps = _scaled(positions(len(np.arange(*bounds))), step)
     return steps + start if start else steps
 
 
-def _axes(dim: Any) -> Any:
+def _axes(dim: Ints | None) -> Ints | None:
     return None if dim is None or dim == [] else dim
 
 
@@ -155,7 +153,7 @@ _SAME += ("bitwise_and", "bitwise_or", "bitwise_xor", "logical_not", "logical_an
 _RENAMED = {"mul": "multiply", "pow": "power", "neg": "negative", "abs": "absolute", "eq": "equal"}
 _RENAMED |= {"ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"}
 
-ATEN: dict[str, Callable[..., Any]] = {
+ATEN: dict[str, Callable[..., object]] = {
     **{name: ELEMENTWISE[name] for name in _SAME},
     **{name: ELEMENTWISE[ours] for name, ours in _RENAMED.items()},
     "add": lambda a, b, alpha=1: a + _scaled(b, alpha),
@@ -196,18 +194,10 @@ ATEN: dict[str, Callable[..., Any]] = {
     "_adaptive_avg_pool2d": layers.adaptive_avg_pool2d,
     "adaptive_max_pool2d": lambda x, size: [layers.adaptive_max_pool2d(x, size)],
     # PyTorch picks among these by device and type.
-    "_scaled_dot_product_flash_attention_for_cpu": lambda q, k, v, p=0, causal=False, attn_mask=None, scale=None: (
-        _attention(q, k, v, attn_mask, p, causal, scale)
-    ),
-    "_scaled_dot_product_flash_attention": lambda q, k, v, p=0, causal=False, _=False, scale=None: _attention(
-        q, k, v, None, p, causal, scale
-    ),
-    **dict.fromkeys(
-        ("_scaled_dot_product_efficient_attention", "_scaled_dot_product_cudnn_attention"),
-        lambda q, k, v, mask, _, p=0, causal=False, __=False, scale=None: _attention(
-            q, k, v, mask, p, causal, scale
-        ),
-    ),
+    "_scaled_dot_product_flash_attention_for_cpu": _attention,
+    "_scaled_dot_product_flash_attention": _attention,
+    "_scaled_dot_product_efficient_attention": _biased_attention,
+    "_scaled_dot_product_cudnn_attention": _biased_attention,
     "permute": views.transpose,
     "transpose": views.swapaxes,
     "t": views.transpose,
@@ -215,7 +205,7 @@ ATEN: dict[str, Callable[..., Any]] = {
         x, [x.shape[k - len(shape)] if n == -1 else n for k, n in enumerate(shape)]
     ),
     "slice": _slice,
-    "select": lambda x, dim, index: x[(*[slice(None)] * (dim % x.ndim), index)],
+    "select": views.along,
     "split_with_sizes": lambda x, sizes, dim=0: views.split(x, list(accumulate(sizes))[:-1], dim),
     "cat": views.concat,
     "constant_pad_nd": _pad,
@@ -223,24 +213,14 @@ ATEN: dict[str, Callable[..., Any]] = {
 }
 
 # These need only the shape and type that PyTorch has worked out for their result.
-RESHAPES = {
-    "view",
-    "_unsafe_view",
-    "squeeze",
-    "unsqueeze",
-    "clone",
-    "alias",
-    "detach",
-    "_to_copy",
-    "lift_fresh_copy",
-}
-FILLS: dict[str, Callable[..., Any]] = {
+RESHAPES = "view _unsafe_view squeeze unsqueeze clone alias detach _to_copy lift_fresh_copy".split()
+FILLS: dict[str, Callable[..., object]] = {
     **dict.fromkeys(("full", "full_like", "scalar_tensor"), lambda *operands: operands[-1]),
     **dict.fromkeys(("zeros", "empty", "empty_strided", "empty_permuted"), lambda *_: 0),
     "ones": lambda *_: 1,
 }
 # Whole layers, whose parts keep their own names.
-LAYERS: dict[str, Callable[..., Any]] = {
+LAYERS: dict[str, Callable[..., object]] = {
     "_native_multi_head_attention": _self_attention,
     "_transformer_encoder_layer_fwd": _encoder_layer,
 }
@@ -248,9 +228,5 @@ KNOWN = {*ATEN, *LAYERS, *RESHAPES, *FILLS, "getitem"}
 
 # What the kernels and the drawing call them.
 LABELS = {"addmm": "linear", "mm": "matmul", "bmm": "matmul", "convolution": "conv2d"}
-LABELS |= {
-    name: word
-    for name in ATEN
-    for word in ("attention", "batch_norm", "layer_norm", "group_norm", "max_pool2d")
-    if word in name
-}
+for word in ("attention", "batch_norm", "layer_norm", "group_norm", "max_pool2d"):
+    LABELS |= {name: word for name in ATEN if word in name}

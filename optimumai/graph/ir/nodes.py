@@ -11,14 +11,18 @@ attention  softmax(q kᵀ) v, kept whole so that the scores need never be stored
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from optimumai.graph.index import Index, Place, flatten, unflatten
+from optimumai.graph.errors import GraphError
+from optimumai.graph.ir.index import Index, Indices, flatten, unflatten
+from optimumai.kernels.backends.arrays import GpuArray
 
+AnyArray = np.ndarray | GpuArray
 Kind = Literal["leaf", "view", "map", "reduce", "contract", "attention"]
 
 
@@ -31,21 +35,7 @@ class Map(NamedTuple):
 _BINARY = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**", "floor_divide": "//"}
 _BINARY |= {"remainder": "%", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "equal": "=="}
 _BINARY |= {"not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="}
-MATH = (
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "sqrt",
-    "sin",
-    "cos",
-    "tanh",
-    "isnan",
-    "isinf",
-)
+MATH = "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tanh isnan isinf".split()
 
 MAPS = {
     **{name: Map(f"{{0}} {sign} {{1}}", getattr(np, name)) for name, sign in _BINARY.items()},
@@ -91,8 +81,8 @@ class Node:
     dtype: np.dtype
     inputs: tuple[Node, ...] = ()
     detail: Any = None  # the op's parameters; an input's or constant's name; a literal's value
-    origin: Origin = field(default=Origin(""))
-    data: Any = None  # a constant's array
+    origin: Origin = Origin("")
+    data: AnyArray | None = None  # a constant's array
     plain: Node | None = None  # attention, spelt out in the other kinds
 
     @property
@@ -112,7 +102,7 @@ class Node:
         return f"{self.dtype}[{', '.join(map(str, self.shape))}]"
 
 
-def sources(node: Node, place: Place) -> list[Place]:
+def sources(node: Node, place: Indices) -> list[Indices]:
     """Where each input of a view or a map is read, for the element at `place`."""
     shape = node.inputs[0].shape
     match node.op if node.kind == "view" else "map":
@@ -136,7 +126,7 @@ def sources(node: Node, place: Place) -> list[Place]:
     return [place] * len(node.inputs)
 
 
-def _with(place: Place, axis: int, index: Index) -> Place:
+def _with(place: Indices, axis: int, index: Index) -> Indices:
     return (*place[:axis], index, *place[axis + 1 :])
 
 
@@ -149,6 +139,22 @@ def is_float(dtype: np.dtype) -> bool:
     return "float" in dtype.name  # bfloat16 and the 8-bit floats have no kind of their own
 
 
+def checked_dtype(given: DTypeLike) -> np.dtype:
+    dtype = np.dtype(given)
+    if dtype.itemsize > 8 or not (dtype.kind in "biu" or is_float(dtype)):
+        raise GraphError(f"a compiled function works on real numbers and bools, not on {dtype}")
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def neutral(op: str, dtype: np.dtype) -> float:
+    """The value that does not change a "sum", a "max" or a "min"."""
+    if op == "sum":
+        return dtype.type(0).item()
+    if is_float(dtype):
+        return -math.inf if op == "max" else math.inf
+    return op == "min" if dtype.kind == "b" else np.iinfo(dtype).min if op == "max" else np.iinfo(dtype).max
+
+
 class Graph:
     """What `outputs` need, in an order that can be run, with repeated work merged."""
 
@@ -157,7 +163,7 @@ class Graph:
             return (node.plain,) if node.plain and not optimize else node.inputs
 
         merged: dict[Node, Node] = {}
-        known: dict[Any, Node] = {}
+        known: dict[Hashable, Node] = {}
         for node in _in_order(outputs, needs):
             operands = tuple(merged[source] for source in needs(node))
             if node.plain and not optimize:
@@ -169,6 +175,7 @@ class Graph:
                 merged[node] = known.setdefault(key, replace(node, inputs=operands, plain=None))
         self.inputs, self.optimize = list(inputs), optimize
         self.nodes = list(known.values())
+        self.constants = {node: node.data for node in self.nodes if node.data is not None}
         self.outputs: list[Node] = []
         for node in map(merged.__getitem__, outputs):
             if node.is_array or node in self.outputs:  # each result gets memory of its own
@@ -189,11 +196,6 @@ class Graph:
             call = f"{names[node]} = {node.op}({', '.join(operands)})"
             lines.append(f"{call:<48} {node!r:<24} {node.origin.name}".rstrip())
         return "\n".join([*lines, f"return {', '.join(names[node] for node in self.outputs)}"])
-
-    def _repr_html_(self) -> str:
-        from optimumai.graph import codegen, drawing
-
-        return drawing.draw(self, codegen.generate(self))
 
 
 def _in_order(outputs: Sequence[Node], needs: Callable[[Node], Sequence[Node]]) -> list[Node]:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
-from optimumai.graph.codegen import Kernel
-from optimumai.graph.nodes import Graph, Node
+from optimumai.graph.ir.nodes import AnyArray, Graph, Node
 from optimumai.kernels.backends.arrays import GpuArray, on_gpu
 from optimumai.kernels.backends.drivers import driver
 from optimumai.kernels.backends.emit.program import VECTOR_BYTES
 from optimumai.kernels.backends.launching import GpuLaunch, empty, prepare, to_gpu
+from optimumai.kernels.runtime.plan import Plan
 
 MAX_BINDINGS = 64
+Result = TypeVar("Result")  # an array of the caller's library
 
 
 class OnDevice:
@@ -25,13 +26,13 @@ class OnDevice:
     mostly return to the same few addresses, so addresses that come up twice get launches of their own.
     """
 
-    def __init__(self, graph: Graph, kernels: Sequence[Kernel], backend: str) -> None:
-        self.kernels, self.backend = kernels, backend
-        self.resident = {node: to_gpu(node.data, backend) for node in graph.nodes if node.op == "constant"}
-        for node in {kernel.group.root for kernel in kernels}.difference(graph.outputs):
+    def __init__(self, graph: Graph, plan: Plan[Node], backend: str) -> None:
+        self.plan, self.backend = plan, backend
+        self.resident = {node: to_gpu(array, backend) for node, array in graph.constants.items()}
+        for node in {planned.buffers[-1] for planned in plan}.difference(graph.outputs):
             self.resident[node] = empty(node.shape, node.dtype, backend)
-        self._by_layout: dict[Any, list[GpuLaunch]] = {}
-        self._by_address: dict[Any, list[GpuLaunch]] = {}
+        self._by_layout: dict[Hashable, list[GpuLaunch]] = {}
+        self._by_address: dict[Hashable, list[GpuLaunch]] = {}
 
     def launch(self, given: dict[Node, GpuArray]) -> None:
         addresses = tuple([(array.address, array.strides) for array in given.values()])
@@ -44,8 +45,8 @@ class OnDevice:
         if layouts not in self._by_layout:
             self._by_layout[layouts] = self._prepare(given)
         memory = self.resident | given
-        for kernel, launch in zip(self.kernels, self._by_layout[layouts], strict=True):
-            nodes = kernel.parameters.values()
+        for planned, launch in zip(self.plan, self._by_layout[layouts], strict=True):
+            nodes = planned.buffers
             launch(*(() if given.keys().isdisjoint(nodes) else map(memory.__getitem__, nodes)))
         if len(self._by_address) >= MAX_BINDINGS:
             self._by_address.clear()
@@ -55,26 +56,24 @@ class OnDevice:
         # Without their owners, so that the caller's arrays can be freed.
         memory = self.resident | {node: replace(array, owner=None) for node, array in given.items()}
         return [
-            prepare(
-                k.function, k.grid, k.block, [memory[node] for node in k.parameters.values()], self.backend
-            )
-            for k in self.kernels
+            prepare(kernel, grid, block, [memory[node] for node in nodes], self.backend)
+            for kernel, grid, block, nodes in self.plan
         ]
 
 
 class GpuRunner:
-    def __init__(self, graph: Graph, kernels: Sequence[Kernel]) -> None:
-        self.graph, self.kernels = graph, kernels
+    def __init__(self, graph: Graph, plan: Plan[Node]) -> None:
+        self.graph, self.plan = graph, plan
         self._devices: dict[tuple[str, int], OnDevice] = {}
         self._lock = threading.Lock()  # two calls must not interleave on the intermediates
 
-    def run(self, arrays: Sequence[Any], backend: str, example: Any) -> list[Any]:
+    def run(self, arrays: Sequence[AnyArray], backend: str, example: Any) -> list[Any]:
         """For an `example` on the GPU, the work is only queued, and the results are arrays of its library."""
         library = type(example).__module__.partition(".")[0]
         if library == "torch" and example.is_cuda:
             torch = sys.modules["torch"]
 
-            def tensor(node: Node) -> Any:
+            def tensor(node: Node) -> object:
                 return example.new_empty(node.shape, dtype=getattr(torch, node.dtype.name))
 
             device = example.get_device()
@@ -88,17 +87,17 @@ class GpuRunner:
         return results if on_gpu(example) else [result.get() for result in results]
 
     def _queue(
-        self, arrays: Sequence[Any], backend: str, allocate: Callable[[Node], Any], stream: int = 0
-    ) -> list[Any]:
+        self, arrays: Sequence[AnyArray], backend: str, allocate: Callable[[Node], Result], stream: int = 0
+    ) -> list[Result]:
         """Kernels go on the default stream, so a caller on another `stream` has to wait for them."""
         results = {node: allocate(node) for node in self.graph.outputs}
-        given = dict(zip(self.graph.inputs, arrays, strict=True)) | results
-        given = {node: to_gpu(array, backend) for node, array in given.items()}
+        pairs = *zip(self.graph.inputs, arrays, strict=True), *results.items()
+        given = {node: to_gpu(array, backend) for node, array in pairs}
         if stream:
             driver.synchronize()
         with self._lock:
             if (key := (backend, driver.activate())) not in self._devices:
-                self._devices[key] = OnDevice(self.graph, self.kernels, backend)
+                self._devices[key] = OnDevice(self.graph, self.plan, backend)
             self._devices[key].launch(given)
         if stream:
             driver.synchronize()

@@ -6,29 +6,27 @@ Modelled: symmetric quantisation, value = code * scale. Not modelled: zero point
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import ml_dtypes
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import ArrayLike, DTypeLike
 
 from optimumai.graph.errors import GraphError
-from optimumai.graph.nodes import is_float
+from optimumai.graph.ir.nodes import is_float
+from optimumai.graph.tracing import views
+from optimumai.graph.tracing.operators import record_map
+from optimumai.graph.tracing.tensor import TRACE, Encoded, Tensor, Tracer, operator, positions, tensor
 from optimumai.kernels.sim.memory.host_arrays import as_host
 
+_FLOATS = np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
 # How each format is stored, and its largest code.
-FORMATS: dict[str, tuple[Any, float]] = {
-    "int8": (np.int8, 127),
-    "int4": (np.uint8, 7),
-    **{
-        np.dtype(kind).name: (kind, float(ml_dtypes.finfo(kind).max))
-        for kind in (np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2)
-    },
-}
+FORMATS: dict[str, tuple[type[np.generic], float]] = {"int8": (np.int8, 127), "int4": (np.uint8, 7)}
+FORMATS |= {np.dtype(kind).name: (kind, float(ml_dtypes.finfo(kind).max)) for kind in _FLOATS}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Quantized:
+class Quantized(Encoded):
     """Use it in a compiled function wherever an array could stand. It never changes."""
 
     format: str
@@ -45,10 +43,14 @@ class Quantized:
         return self.codes.nbytes + (0 if self.scale is None else self.scale.nbytes)
 
     @property
-    def T(self) -> Any:
-        from optimumai.graph.views import transpose
+    def T(self) -> Tensor | np.ndarray:
+        return views.transpose(self) if TRACE.get(None) else self.dequantize().T.copy()
 
-        return transpose(self)
+    def as_tensor(self, trace: Tracer) -> Tensor:
+        trace.quantized = True
+        name = trace.names.get(id(self), "weights")
+        trace.names |= {id(self.original): name, id(self.codes): name, id(self.scale): f"{name}_scale"}
+        return tensor(self.original) if trace.exact else dequantize(self)
 
     def dequantize(self) -> np.ndarray:
         """The values that a kernel sees."""
@@ -62,9 +64,19 @@ class Quantized:
         return f"Quantized({self.format}, shape {self.shape}, {self.nbytes:,} bytes)"
 
 
+@operator()
+def dequantize(packed: Quantized) -> Tensor:
+    codes = tensor(packed.codes)
+    if packed.format == "int4":
+        pairs = record_map("nibble", np.int32, codes[..., None], positions(2))
+        codes = views.flatten(pairs, -2)[..., : packed.shape[-1]]
+    wide = record_map("widen", np.float32, codes)
+    return wide if packed.scale is None else record_map("dequantize", np.float32, wide, tensor(packed.scale))
+
+
 def quantize(
-    array: Any,
-    format: str = "int8",
+    array: ArrayLike,
+    format: str | DTypeLike = "int8",
     *,
     axis: int | None = None,
     calibration: str = "minmax",
@@ -75,9 +87,8 @@ def quantize(
     "minmax" calibration fits the largest magnitude. "percentile" fits that percentile of the magnitudes and
     clips the rest, so that a few outliers do not coarsen every other value.
     """
-    format = (
-        "float8_e4m3fn" if format == "fp8" else format if isinstance(format, str) else np.dtype(format).name
-    )
+    format = format if isinstance(format, str) else np.dtype(format).name
+    format = "float8_e4m3fn" if format == "fp8" else format
     if format not in FORMATS:
         raise GraphError(f"there is no format {format!r}", f"Use one of: {', '.join(FORMATS)}, fp8.")
     if calibration not in ("minmax", "percentile") or not 0 < percentile <= 100:

@@ -3,35 +3,37 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial, wraps
-from typing import Any, NoReturn
+from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike
 
 from optimumai.graph.errors import GraphError, MissingMethod, users_line
-from optimumai.graph.nodes import Kind, Node, Origin, is_float
-from optimumai.graph.quantization import Quantized
-from optimumai.kernels.backends.arrays import on_gpu
+from optimumai.graph.ir.nodes import AnyArray, Kind, Node, Origin, checked_dtype
+from optimumai.kernels.backends.arrays import GpuArray, on_gpu
 from optimumai.kernels.sim.memory.host_arrays import as_host
 
 NUMPY: dict[str, Callable[..., Any]] = {}  # the operators, by the name of NumPy's function or method
 
 
 @dataclass
-class Trace:
+class Tracer:
     names: dict[int, str]  # of the arrays that the function captures, by id
     exact: bool = False  # use what each quantised array was made from
     quantized: bool = False  # whether it met one
     origin: Origin | None = None
-    constants: dict[Any, tuple[Any, Node]] = field(default_factory=dict)
+    constants: dict[Hashable, Node] = field(default_factory=dict)
+    kept: list[object] = field(default_factory=list)  # what they were made from, so that no id is used again
 
 
-TRACE: ContextVar[Trace] = ContextVar("trace")
+TRACE: ContextVar[Tracer] = ContextVar("trace")
 
 
 class Tensor(NDArrayOperatorsMixin):
@@ -42,9 +44,8 @@ class Tensor(NDArrayOperatorsMixin):
         self.aliased = aliased  # NumPy would share its memory with another array
         self.shape, self.dtype, self.size, self.ndim = node.shape, node.dtype, node.size, len(node.shape)
 
-    def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *args: Any, out: Any = None, **options: Any
-    ) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *args: object, **options: Any) -> Tensor:
+        out = options.pop("out", None)
         if method != "__call__" or options:
             raise GraphError(f"there is no operator for np.{ufunc.__name__}.{method} with these arguments")
         result = _numpy(ufunc.__name__)(*args)
@@ -58,7 +59,7 @@ class Tensor(NDArrayOperatorsMixin):
         target.node = result.astype(target.dtype).node
         return target
 
-    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+    def __array_function__(self, function: Any, types: object, args: Any, options: Any) -> object:
         return _numpy(function.__name__)(*args, **options)
 
     def __getattr__(self, name: str) -> Any:
@@ -72,7 +73,7 @@ class Tensor(NDArrayOperatorsMixin):
             raise MissingMethod(f"there is no operator for .{name}", "docs/graph.md lists the operators.")
         raise AttributeError(f"a traced array has no {name!r}")
 
-    def __getitem__(self, key: Any) -> Tensor:
+    def __getitem__(self, key: object) -> Tensor:
         return NUMPY["getitem"](self, key)
 
     def __len__(self) -> int:
@@ -86,20 +87,34 @@ class Tensor(NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         return f"Tensor({self.node!r})"
 
-    def _refuse_reading(self, *_: Any, **__: Any) -> NoReturn:
-        raise GraphError(
-            "this needs the values of a traced array, which do not exist until the kernels run",
-            "Control flow may depend on shapes, not on data. To choose between values, use np.where.",
-        )
+    def _refuse_reading(self, *_: object, **__: object) -> NoReturn:
+        message = "this needs the values of a traced array, which do not exist until the kernels run"
+        hint = "Control flow may depend on shapes, not on data. To choose between values, use np.where."
+        raise GraphError(message, hint)
 
-    def _refuse_writing(self, *_: Any) -> NoReturn:
-        raise GraphError(
-            "a compiled function cannot write into an argument, a view or part of an array",
-            "Make a new array, as in x = x + 1, or with np.where or np.concatenate.",
-        )
+    def _refuse_writing(self, *_: object) -> NoReturn:
+        message = "a compiled function cannot write into an argument, a view or part of an array"
+        hint = "Make a new array, as in x = x + 1, or with np.where or np.concatenate."
+        raise GraphError(message, hint)
 
     __bool__ = __int__ = __float__ = __index__ = __array__ = _refuse_reading
     __setitem__ = _refuse_writing
+
+
+class Encoded(ABC):
+    """An array that is stored in another form, which kernels decode as they load it."""
+
+    @abstractmethod
+    def as_tensor(self, trace: Tracer) -> Tensor: ...
+
+
+Operand = Tensor | Encoded | GpuArray | ArrayLike
+P = ParamSpec("P")
+Result = TypeVar("Result", Tensor, list[Tensor])
+
+
+def refuse_stale() -> NoReturn:
+    raise GraphError("this traced array was kept from another call", "Return it from its function instead.")
 
 
 def _numpy(name: str) -> Callable[..., Any]:
@@ -117,28 +132,21 @@ def step(name: str) -> Iterator[None]:
         yield
     except GraphError:
         raise
-    except (
-        TypeError,
-        ValueError,
-        IndexError,
-        OverflowError,
-    ) as error:  # NumPy's words on axes, shapes and types
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        # These are NumPy's words on axes, shapes and types.
         raise GraphError(f"{name}: {error}") from None
     finally:
         trace.origin = None
 
 
-def operator(*numpy_names: str, view: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def operator(*numpy_names: str, view: bool = False) -> Callable[[Callable[P, Result]], Callable[P, Result]]:
     """Marks a function over tensors as one step of the user's program, which NumPy knows by `numpy_names`."""
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(function: Callable[P, Result]) -> Callable[P, Result]:
         @wraps(function)
-        def traced(*args: Any, **options: Any) -> Any:
-            trace = TRACE.get(None)
-            if trace is None:  # called on real arrays
-                from optimumai.graph.compiler import compile
-
-                return compile(traced)(*args, **options)
+        def traced(*args: P.args, **options: P.kwargs) -> Result:
+            if (trace := TRACE.get(None)) is None:
+                refuse_stale()
             if trace.origin is not None:  # part of another operator
                 return function(*args, **options)
             with step(function.__name__.rstrip("_")):
@@ -155,18 +163,18 @@ def operator(*numpy_names: str, view: bool = False) -> Callable[[Callable[..., A
     return decorate
 
 
-def record(kind: Kind, op: str, shape: Any, dtype: Any, *inputs: Tensor, **fields: Any) -> Tensor:
+def record(
+    kind: Kind, op: str, shape: Iterable[int], dtype: DTypeLike, *inputs: Tensor, **fields: Any
+) -> Tensor:
     """Add a node. An array of no elements needs no computing, so it becomes a literal."""
     origin = TRACE.get().origin or Origin(op)
-    shape = tuple(map(int, shape))
+    shape, nodes = tuple(map(int, shape)), tuple(x.node for x in inputs)
     if 0 in shape:
         return Tensor(Node("leaf", "literal", shape, np.dtype(dtype), (), 0, origin))
-    return Tensor(
-        Node(kind, op, shape, np.dtype(dtype), tuple(x.node for x in inputs), origin=origin, **fields)
-    )
+    return Tensor(Node(kind, op, shape, np.dtype(dtype), nodes, origin=origin, **fields))
 
 
-def literal(value: Any, dtype: Any, shape: Any = ()) -> Tensor:
+def literal(value: object, dtype: DTypeLike, shape: Iterable[int] = ()) -> Tensor:
     with np.errstate(all="ignore"):
         stored = np.array(value, dtype)
     # A float keeps its short spelling: the kernel rounds it to the type of whatever it meets.
@@ -179,40 +187,24 @@ def positions(length: int) -> Tensor:
     return record("leaf", "position", (length,), np.int64)
 
 
-def as_array(value: Any) -> Any:
+def as_array(value: object) -> AnyArray | None:
     """`value` as a NumPy array or a `GpuArray` over the same memory, or None if it is no array."""
+    if isinstance(value, np.matrix):
+        raise GraphError("np.matrix gives * another meaning, and is not supported", "Use np.asarray and @.")
     if type(value) is not np.ndarray:
-        if isinstance(value, np.matrix):
-            raise GraphError(
-                "np.matrix gives * another meaning, and is not supported", "Use np.asarray and @."
-            )
         if (device_array := on_gpu(value)) is not None:
             return device_array
         value = as_host(value) if hasattr(value, "dtype") else value
     return value if isinstance(value, np.ndarray) else None
 
 
-def checked_dtype(dtype: Any) -> np.dtype:
-    dtype = np.dtype(dtype)
-    if dtype.itemsize > 8 or not (dtype.kind in "biu" or is_float(dtype)):
-        raise GraphError(f"a compiled function works on real numbers and bools, not on {dtype}")
-    return dtype if dtype.isnative else dtype.newbyteorder("=")
-
-
-def tensor(value: Any) -> Tensor:
+def tensor(value: Operand) -> Tensor:
     """An operand as a tensor. A real array becomes a constant of the graph."""
     trace = TRACE.get()
     if isinstance(value, Tensor):
-        if value.trace is not trace:
-            raise GraphError(
-                "this traced array was kept from another call", "Return it from its function instead."
-            )
-        return value
-    if isinstance(value, Quantized):
-        trace.quantized = True
-        name = trace.names.get(id(value), "weights")
-        trace.names |= {id(value.original): name, id(value.codes): name, id(value.scale): f"{name}_scale"}
-        return tensor(value.original) if trace.exact else NUMPY["dequantize"](value)
+        return value if value.trace is trace else refuse_stale()
+    if isinstance(value, Encoded):
+        return value.as_tensor(trace)
     array = as_array(value)
     array = np.asarray(value) if array is None else array
     dtype, contents = checked_dtype(array.dtype), None
@@ -221,11 +213,8 @@ def tensor(value: Any) -> Tensor:
             return literal(array.item() if array.size else 0, dtype, array.shape)
         array = np.array(array, dtype, order="C")
         contents = zlib.crc32(array.view(np.uint8).data)  # the function may refill a buffer between uses
-    key = id(value), contents
-    if key not in trace.constants:
+    if (key := (id(value), contents)) not in trace.constants:
         name = trace.names.get(id(value)) or trace.names.get(id(getattr(value, "base", None)), "constant")
-        trace.constants[key] = (
-            value,
-            record("leaf", "constant", array.shape, dtype, detail=name, data=array).node,
-        )
-    return Tensor(trace.constants[key][1])
+        trace.constants[key] = record("leaf", "constant", array.shape, dtype, detail=name, data=array).node
+        trace.kept.append(value)
+    return Tensor(trace.constants[key])

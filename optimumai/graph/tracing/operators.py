@@ -5,23 +5,25 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
 
-from optimumai.graph import views
 from optimumai.graph.errors import GraphError
-from optimumai.graph.index import variable
-from optimumai.graph.nodes import MAPS, Node, is_float, sources, wide
-from optimumai.graph.quantization import Quantized
-from optimumai.graph.tensor import NUMPY, Tensor, checked_dtype, literal, operator, positions, record, tensor
+from optimumai.graph.ir.index import variable
+from optimumai.graph.ir.nodes import MAPS, Node, checked_dtype, is_float, neutral, sources, wide
+from optimumai.graph.tracing import views
+from optimumai.graph.tracing.tensor import NUMPY, Operand, Tensor, literal, operator, record, tensor
+from optimumai.graph.tracing.views import Ints
 
 THREAD_SHARE, BLOCK_SHARE = 64, 4096  # elements that one reduces, where a reduction is done in two stages
 ENOUGH_BLOCKS = 128
+TYPE_RULES = {name: entry.types_like for name, entry in MAPS.items() if entry.types_like}
 
 
-def _map(name: str, dtype: Any, *operands: Tensor) -> Tensor:
+def record_map(name: str, dtype: DTypeLike, *operands: Tensor) -> Tensor:
     try:
         shape = np.broadcast_shapes(*(x.shape for x in operands))
     except ValueError:
@@ -30,53 +32,50 @@ def _map(name: str, dtype: Any, *operands: Tensor) -> Tensor:
     return record("map", name, shape, dtype, *(views.broadcast_to(x, shape) for x in operands))
 
 
-def _is_weak(value: Any) -> bool:
+def _is_weak(value: object) -> TypeGuard[float]:
     return type(value) in (int, float)
 
 
-def _operand(value: Any, dtype: np.dtype) -> Tensor:
+def _operand(value: Operand, dtype: np.dtype) -> Tensor:
     return literal(value, dtype) if _is_weak(value) else astype(value, dtype)
 
 
-def apply(name: str, *operands: Any) -> Tensor:
+def apply(name: str, *operands: Operand) -> Tensor:
     """One of `MAPS`."""
-    if name == "power" and _is_weak(operands[1]) and operands[1] == 2 and is_float(operands[0].dtype):
+    if name == "power" and _is_weak(operands[1]) and operands[1] == 2 and is_float(tensor(operands[0]).dtype):
         return apply("square", operands[0])
-    rule: Any = MAPS[name].types_like
-    *types, result = rule.resolve_dtypes(
-        (*(type(x) if _is_weak(x) else tensor(x).dtype for x in operands), None)
-    )
+    given = [type(x) if _is_weak(x) else tensor(x).dtype for x in operands]
+    *types, result = TYPE_RULES[name].resolve_dtypes((*given, None))
     typed = [_operand(x, dtype) for x, dtype in zip(operands, types, strict=True)]
     if result.itemsize < 4 and not is_float(result) and result == types[0] and "logical" not in name:
-        return astype(
-            _map(name, np.int32, *typed), result
-        )  # a kernel computes in int32, and NumPy wraps sooner
-    return _map(name, result, *typed)
+        # A kernel computes in int32, and NumPy wraps sooner.
+        return astype(record_map(name, np.int32, *typed), result)
+    return record_map(name, result, *typed)
 
 
 def _elementwise(name: str) -> Callable[..., Tensor]:
-    def function(*operands: Any) -> Tensor:
+    def function(*operands: Operand) -> Tensor:
         return apply(name, *operands)
 
     function.__name__ = function.__qualname__ = name
     return operator(name)(function)
 
 
-ELEMENTWISE = {name: _elementwise(name) for name, entry in MAPS.items() if entry.types_like}
+ELEMENTWISE = {name: _elementwise(name) for name in TYPE_RULES}
 
 
 @operator("astype")
-def astype(x: Any, dtype: Any, copy: bool = True) -> Tensor:
+def astype(x: Operand, dtype: DTypeLike, copy: bool = True) -> Tensor:
     x, dtype = tensor(x), checked_dtype(dtype)
     if x.dtype == dtype:
         return x
     if x.node.op == "literal":
         return literal(np.array(x.node.detail, x.dtype).astype(dtype), dtype, x.shape)
-    return _map("widen" if dtype.itemsize > x.dtype.itemsize else "cast", dtype, x)
+    return record_map("widen" if dtype.itemsize > x.dtype.itemsize else "cast", dtype, x)
 
 
 @operator("copy", "positive")
-def copy(x: Any) -> Tensor:
+def copy(x: Operand) -> Tensor:
     return tensor(x)
 
 
@@ -86,41 +85,20 @@ def invert(x: Tensor) -> Tensor:
 
 
 @operator("where")
-def where(condition: Any, x: Any, y: Any) -> Tensor:
+def where(condition: Operand, x: Operand, y: Operand) -> Tensor:
     dtype = np.result_type(*(value if _is_weak(value) else tensor(value).dtype for value in (x, y)))
-    return _map("where", dtype, astype(condition, bool), _operand(x, dtype), _operand(y, dtype))
+    return record_map("where", dtype, astype(condition, bool), _operand(x, dtype), _operand(y, dtype))
 
 
 @operator("clip")
-def clip(x: Any, min: Any = None, max: Any = None) -> Tensor:
+def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     x = tensor(x) if min is None else apply("maximum", x, min)
     return x if max is None else apply("minimum", x, max)
 
 
 @operator("full_like")
-def full_like(x: Tensor, fill_value: Any, dtype: Any = None) -> Tensor:
+def full_like(x: Tensor, fill_value: Operand, dtype: DTypeLike | None = None) -> Tensor:
     return views.broadcast_to(astype(fill_value, dtype or x.dtype), x.shape)
-
-
-@operator("dequantize")
-def dequantize(packed: Quantized) -> Tensor:
-    codes = tensor(packed.codes)
-    if packed.format == "int4":
-        pairs = _map("nibble", np.int32, codes[..., None], positions(2))
-        codes = views.flatten(pairs, -2)[..., : packed.shape[-1]]
-    values = _map("widen", np.float32, codes)
-    return values if packed.scale is None else _map("dequantize", np.float32, values, tensor(packed.scale))
-
-
-def lowest(dtype: np.dtype, sign: int = 1) -> Any:
-    """The value that no maximum picks, or with a sign of -1, no minimum."""
-    if is_float(dtype):
-        return -sign * math.inf
-    return sign < 0 if dtype.kind == "b" else np.iinfo(dtype).min if sign > 0 else np.iinfo(dtype).max
-
-
-def neutral(op: str, dtype: np.dtype) -> Any:
-    return dtype.type(0).item() if op == "sum" else lowest(dtype, 1 if op == "max" else -1)
 
 
 def reduce_rows(op: str, x: Tensor, by_thread: bool) -> Tensor:
@@ -138,17 +116,16 @@ def reduce_rows(op: str, x: Tensor, by_thread: bool) -> Tensor:
         pieces = views.moveaxis(x.reshape(*kept, x.shape[-1] // share, share), -2, 0)
         result = reduce_rows(op, views.moveaxis(reduce_rows(op, pieces, by_thread), 0, -1), by_thread)
     else:
-        result = record(
-            "reduce", op, kept, x.dtype, x, detail="thread" if by_thread or length <= 4 else "block"
-        )
+        worker = "thread" if by_thread or length <= 4 else "block"
+        result = record("reduce", op, kept, x.dtype, x, detail=worker)
     return astype(result, dtype)
 
 
-def _axes(x: Tensor, axis: Any) -> list[int]:
+def _axes(x: Tensor, axis: Ints | None) -> list[int]:
     return sorted(normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim))
 
 
-def _reduce(op: str, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
+def _reduce(op: str, x: Tensor, axis: Ints | None, keepdims: bool) -> Tensor:
     axes = _axes(x, axis)
     kept = [k for k in range(x.ndim) if k not in axes]
     rows = x.transpose(kept + axes).reshape(*(x.shape[k] for k in kept), math.prod(x.shape[k] for k in axes))
@@ -158,22 +135,22 @@ def _reduce(op: str, x: Tensor, axis: Any, keepdims: bool) -> Tensor:
 
 
 @operator("sum")
-def sum_(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def sum_(x: Operand, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
     x = tensor(x)
     return _reduce("sum", astype(x, np.zeros(1, x.dtype).sum().dtype), axis, keepdims)
 
 
 @operator("max", "amax")
-def max_(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def max_(x: Operand, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
     return _reduce("max", tensor(x), axis, keepdims)
 
 
 @operator("min", "amin")
-def min_(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def min_(x: Operand, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
     return _reduce("min", tensor(x), axis, keepdims)
 
 
-def floating(x: Any) -> tuple[Tensor, np.dtype]:
+def floating(x: Operand) -> tuple[Tensor, np.dtype]:
     """`x` in the float type that a kernel computes in, and the type that a result should have."""
     x = tensor(x)
     dtype = x.dtype if is_float(x.dtype) else np.dtype(np.float64)
@@ -181,31 +158,29 @@ def floating(x: Any) -> tuple[Tensor, np.dtype]:
 
 
 @operator("mean")
-def mean(x: Any, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def mean(x: Operand, axis: Ints | None = None, *, keepdims: bool = False) -> Tensor:
     x, dtype = floating(x)
     return astype(sum_(x, axis, keepdims=keepdims) / math.prod(x.shape[k] for k in _axes(x, axis)), dtype)
 
 
 @operator("var")
-def var(x: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+def var(x: Operand, axis: Ints | None = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     x, dtype = floating(x)
     count = max(0, math.prod(x.shape[k] for k in _axes(x, axis)) - ddof)
     return astype(sum_((x - mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims) / count, dtype)
 
 
 @operator("std")
-def std(x: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+def std(x: Operand, axis: Ints | None = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
     return apply("sqrt", var(x, axis, ddof=ddof, keepdims=keepdims))
 
 
 @operator("matmul")
-def matmul(a: Any, b: Any) -> Tensor:
+def matmul(a: Operand, b: Operand) -> Tensor:
     a, b = tensor(a), tensor(b)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[max(0, b.ndim - 2)]:
-        raise GraphError(
-            f"matmul: the shapes {a.shape} and {b.shape} do not match",
-            "The left needs as many columns as the right has rows.",
-        )
+        hint = "The left needs as many columns as the right has rows."
+        raise GraphError(f"matmul: the shapes {a.shape} and {b.shape} do not match", hint)
     if b.ndim == 1:
         return matmul(a, b[:, None])[..., 0]
     if a.ndim == 1:
@@ -226,7 +201,7 @@ def matmul(a: Any, b: Any) -> Tensor:
 
 
 @operator("dot")
-def dot(a: Any, b: Any) -> Tensor:
+def dot(a: Operand, b: Operand) -> Tensor:
     if tensor(b).ndim > 2:
         raise GraphError("np.dot has an operator for vectors and matrices only", "Use @ for a batch.")
     return matmul(a, b)
@@ -245,9 +220,8 @@ def _unscaled(x: Tensor, summed: int) -> tuple[Tensor, Tensor | None]:
     if node.op != "dequantize":
         return x, None
     codes, scale = node.inputs
-    if scale.op != "literal" and any(
-        i.uses("k") for i in (sources(scale, place)[0] if scale.inputs else place)
-    ):
+    scale_place = sources(scale, place)[0] if scale.inputs else place
+    if scale.op != "literal" and any(i.uses("k") for i in scale_place):
         return x, None
 
     def viewed(source: Node) -> Tensor:
@@ -258,9 +232,6 @@ def _unscaled(x: Tensor, summed: int) -> tuple[Tensor, Tensor | None]:
     return viewed(codes), viewed(scale)[..., :1] if summed == -1 else viewed(scale)[..., :1, :]
 
 
-NUMPY.update(
-    zeros_like=lambda x, dtype=None: full_like(x, 0, dtype),
-    ones_like=lambda x, dtype=None: full_like(x, 1, dtype),
-    shape=lambda x: x.shape,
-    ndim=lambda x: x.ndim,
-)
+NUMPY["zeros_like"] = lambda x, dtype=None: full_like(x, 0, dtype)
+NUMPY["ones_like"] = lambda x, dtype=None: full_like(x, 1, dtype)
+NUMPY.update(shape=lambda x: x.shape, ndim=lambda x: x.ndim)

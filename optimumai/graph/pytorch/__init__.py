@@ -9,41 +9,35 @@ from __future__ import annotations
 import inspect
 import re
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from functools import partial
+from typing import Any, NoReturn
 
 import torch
 from torch._decomp import core_aten_decompositions
+from torch.fx import GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.node import Target, map_arg
 
-from optimumai.graph.aten import ATEN, FILLS, KNOWN, LABELS, LAYERS, RESHAPES, to_numpy_dtype
-from optimumai.graph.compiler import Compiled, compile
+from optimumai.graph.compiler import Compiled, CompileOptions, Function, compile
 from optimumai.graph.errors import GraphError
-from optimumai.graph.tensor import Tensor, literal, step, tensor
+from optimumai.graph.pytorch.aten import ATEN, FILLS, KNOWN, LABELS, LAYERS, RESHAPES, to_numpy_dtype
+from optimumai.graph.tracing.tensor import Tensor, literal, step, tensor
 from optimumai.kernels.diagnostics.spans import file_name
 
 
-def backend(
-    module: Any, example_inputs: Sequence[Any], options: dict[str, Any] | None = None
-) -> Callable[..., Any]:
+def backend(module: GraphModule, example_inputs: object, options: CompileOptions | None = None) -> Function:
     """`options` are those of `optimumai.graph.compile`."""
     reason = getattr(module, "compile_subgraph_reason", None)
     if reason is not None and reason.graph_break:
-        where = (
-            f" at {file_name(reason.user_stack[-1].filename)}, line {reason.user_stack[-1].lineno}"
-            if reason.user_stack
-            else ""
-        )
-        warnings.warn(
-            f"PyTorch runs part of this model itself{where}, so the statistics leave that part out: "
-            f"{reason.reason.splitlines()[0]}",
-            stacklevel=2,
-        )
+        where = "".join(f" at {file_name(it.filename)}, line {it.lineno}" for it in reason.user_stack[-1:])
+        message = f"PyTorch runs part of this model itself{where}, so the statistics leave that part out"
+        warnings.warn(f"{message}: {reason.reason.splitlines()[0]}", stacklevel=2)
     inputs = [node for node in module.graph.nodes if node.op == "placeholder"]
     names, boxed = [_short_name(node.name) for node in inputs], _unbox_numbers(module, inputs)
-    compiled: dict[Any, Compiled] = {}
+    compiled: dict[Hashable, Compiled] = {}
 
-    def run(*args: Any) -> Any:
+    def run(*args: Any) -> object:
         if boxed:
             args = tuple(x.item() if k in boxed else x for k, x in enumerate(args))
         key = tuple((x.shape, x.stride(), x.dtype, x.device) if torch.is_tensor(x) else x for x in args)
@@ -60,15 +54,15 @@ class _InferenceOnly(torch.autograd.Function):
     """Without it, training would run and silently leave the weights as they are."""
 
     @staticmethod
-    def forward(context: Any, compiled: Compiled, *args: Any) -> Any:
+    def forward(context: object, compiled: Compiled, *args: object) -> tuple[torch.Tensor, ...]:
         return tuple(compiled(*args))
 
     @staticmethod
-    def backward(context: Any, *gradients: Any) -> Any:
+    def backward(context: object, *gradients: torch.Tensor) -> NoReturn:
         raise GraphError("the optimumai backend is for inference, and computes no gradients")
 
 
-def _unbox_numbers(module: Any, inputs: Sequence[Any]) -> set[int]:
+def _unbox_numbers(module: GraphModule, inputs: Sequence[Node]) -> set[int]:
     """Dynamo passes a float that has changed as a tensor. The module now takes a number in those places."""
     boxed = {k for k, node in enumerate(inputs) if {user.target for user in node.users} == {"item"}}
     for node in (inputs[k] for k in boxed):
@@ -83,25 +77,23 @@ def _short_name(placeholder: str) -> str:
     return re.sub(r"^l_|self_|modules_|parameters_|buffers_", "", placeholder).strip("_") or "x"
 
 
-def _name(target: Any) -> str:
+def _name(target: Target) -> str:
     return getattr(target, "overloadpacket", target).__name__
 
 
-def _is_known(node: Any) -> bool:
+def _is_known(node: Node) -> bool:
     if _name(node.target) == "_to_copy":  # results stay on the device that computed them
         return node.meta["val"].is_cuda or not node.args[0].meta["val"].is_cuda
     return _name(node.target) in KNOWN and node.target is not torch.ops.aten.view.dtype
 
 
-def _lowered(module: Any, args: Sequence[Any]) -> Any:
+def _lowered(module: GraphModule, args: Sequence[Any]) -> GraphModule:
     rules = {op: rule for op, rule in core_aten_decompositions().items() if _name(op) not in KNOWN}
     with torch.no_grad():
         args = [x.detach() if torch.is_tensor(x) else x for x in args]
         # Two passes, since a decomposition may itself write in place.
-        lowered = make_fx(module, rules, "fake", _allow_non_fake_inputs=True)(*args)
-        lowered = make_fx(torch.func.functionalize(lowered), rules, "fake", _allow_non_fake_inputs=True)(
-            *args
-        )
+        lower = partial(make_fx, decomposition_table=rules, tracing_mode="fake", _allow_non_fake_inputs=True)
+        lowered = lower(torch.func.functionalize(lower(module)(*args)))(*args)
     lowered.graph.eliminate_dead_code()
     calls = [node for node in lowered.graph.nodes if node.op == "call_function"]
     if missing := sorted({str(node.target) for node in calls if not _is_known(node)}):
@@ -112,12 +104,12 @@ def _lowered(module: Any, args: Sequence[Any]) -> Any:
     return lowered
 
 
-def _replay(lowered: Any, names: Sequence[str]) -> Callable[..., Any]:
-    def model(*args: Any) -> Any:
-        values: dict[Any, Any] = {}
+def _replay(lowered: GraphModule, names: Sequence[str]) -> Function:
+    def model(*args: object) -> tuple[object, ...]:
+        values: dict[Node, object] = {}
         given = iter(args)
         for node in lowered.graph.nodes:
-            operands, options = torch.fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+            operands, options = map_arg((node.args, node.kwargs), values.__getitem__)
             if node.op == "placeholder":
                 values[node] = next(given)
             elif node.op == "get_attr":
@@ -127,14 +119,12 @@ def _replay(lowered: Any, names: Sequence[str]) -> Callable[..., Any]:
         return tuple(operands[0])  # the last node is the output
 
     kind = inspect.Parameter.POSITIONAL_ONLY
-    unique = [
-        name if names.count(name) == 1 and name.isidentifier() else f"x{k}" for k, name in enumerate(names)
-    ]
+    unique = [x if names.count(x) == 1 and x.isidentifier() else f"x{k}" for k, x in enumerate(names)]
     model.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in unique])  # type: ignore[attr-defined]
     return model
 
 
-def _call(node: Any, operands: Any, options: Any) -> Any:
+def _call(node: Node, operands: Sequence[Any], options: dict[str, object]) -> object:
     """One core operator, with the type of result that PyTorch gives it."""
     name, expected = _name(node.target), node.meta.get("val")
     if name == "getitem":

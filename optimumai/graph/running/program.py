@@ -11,18 +11,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optimumai.graph.codegen import Kernel, generate
-from optimumai.graph.nodes import Graph, Node
+from optimumai.graph.errors import GraphError
+from optimumai.graph.generation.kernels import GeneratedKernel, generate
+from optimumai.graph.ir.nodes import AnyArray, Graph, Node
 from optimumai.kernels import Finding
 from optimumai.kernels.backends.arrays import GpuArray
 from optimumai.kernels.runtime.device import Device
 from optimumai.kernels.runtime.execution import Execution
+from optimumai.kernels.runtime.launch import Options
+from optimumai.kernels.runtime.plan import PlannedLaunch, run_plan
 
 if TYPE_CHECKING:
-    from optimumai.graph.gpu import GpuRunner
-    from optimumai.graph.stats import Report, Stats
+    from optimumai.graph.running.gpu import GpuRunner
+    from optimumai.graph.running.stats import Report, Stats
+    from optimumai.kernels.timing.estimating import Level
 
-UNLIMITED = 1 << 62  # generated kernels always end, and the caller chose the size
+# Generated kernels always end, and the caller chose the size.
+OPTIONS: Options = {"strict": True, "max_steps": 1 << 62, "max_bytes": 1 << 62}
 _RECORDING: ContextVar[list[Program] | None] = ContextVar("recording", default=None)
 
 
@@ -37,13 +42,31 @@ def recording() -> Iterator[list[Program]]:
         _RECORDING.reset(token)
 
 
+class FusedGraph(Graph):
+    """A graph with its kernels, which is what a notebook draws."""
+
+    @cached_property
+    def kernels(self) -> list[GeneratedKernel]:
+        return generate(self)
+
+    def _repr_html_(self) -> str:
+        from optimumai.graph.running.drawing import draw
+
+        return draw(self, self.kernels)
+
+
 class Program:
     def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], optimize: bool = True) -> None:
         self._traced = inputs, outputs
-        self.graph = Graph(inputs, outputs, optimize)
-        self.kernels: list[Kernel] = generate(self.graph)
+        self.graph = FusedGraph(inputs, outputs, optimize)
+        self.kernels = self.graph.kernels
         self.findings: list[Finding] = []  # the warnings of the last simulation
         self._stats: dict[tuple[str, str], Stats] = {}
+
+    @cached_property
+    def plan(self) -> list[PlannedLaunch[Node]]:
+        """The launches, for the simulator, the time model and a GPU alike."""
+        return [PlannedLaunch(k.function, k.grid, k.block, list(k.parameters.values())) for k in self.kernels]
 
     def variant(self, optimize: bool) -> Program:
         """The same trace, with or without fusion."""
@@ -53,21 +76,23 @@ class Program:
     def stats(self) -> Stats:
         return self.estimate()
 
-    def estimate(self, gpu: str = "h100", fidelity: str = "analytical") -> Stats:
+    def estimate(self, gpu: str = "h100", fidelity: Level = "analytical") -> Stats:
         """Counts and time for another GPU, or another `fidelity` of the time model."""
-        from optimumai.graph.stats import Stats
+        from optimumai.graph.running.stats import Stats
 
+        if fidelity not in ("analytical", "cycle"):
+            raise GraphError(f'fidelity is "analytical" or "cycle", not {fidelity!r}')
         if (gpu, fidelity) not in self._stats:
-            self._stats[gpu, fidelity] = Stats.of(self.kernels, gpu, fidelity)
+            self._stats[gpu, fidelity] = Stats.of(self.plan, gpu, fidelity)
         return self._stats[gpu, fidelity]
 
-    def report(self, gpu: str = "h100", fidelity: str = "analytical") -> Report:
+    def report(self, gpu: str = "h100", fidelity: Level = "analytical") -> Report:
         """Without and with fusion, side by side."""
-        from optimumai.graph.stats import Report
+        from optimumai.graph.running.stats import Report
 
-        return Report({"unfused": self.variant(False), "fused": self.variant(True)}, gpu, fidelity)
+        return Report({"unfused": self.variant(False), "fused": self.variant(True)}, gpu, fidelity, {})
 
-    def run(self, arrays: Sequence[Any], backend: str, example: Any = None) -> list[Any]:
+    def run(self, arrays: Sequence[AnyArray], backend: str, example: object = None) -> list[Any]:
         """The outputs, in the library and on the device of `example`."""
         if (programs := _RECORDING.get()) is not None:
             programs.append(self)
@@ -78,40 +103,23 @@ class Program:
 
     @cached_property
     def _on_gpu(self) -> GpuRunner:
-        from optimumai.graph.gpu import GpuRunner
+        from optimumai.graph.running.gpu import GpuRunner
 
-        return GpuRunner(self.graph, self.kernels)
+        return GpuRunner(self.graph, self.plan)
 
-    def _simulate(self, arrays: Sequence[Any]) -> list[np.ndarray]:
-        given = {node: node.data for node in self.graph.nodes if node.op == "constant"}
-        given |= dict(zip(self.graph.inputs, arrays, strict=True))
-        memory = {
-            node: array.get() if isinstance(array, GpuArray) else array for node, array in given.items()
-        }
-        last_reader = {node: kernel for kernel in self.kernels for node in kernel.parameters.values()}
+    def _simulate(self, arrays: Sequence[AnyArray]) -> list[np.ndarray]:
+        given = self.graph.constants | dict(zip(self.graph.inputs, arrays, strict=True))
+        memory = {node: x.get() if isinstance(x, GpuArray) else x for node, x in given.items()}
         execution = Execution(Device(), keeps_runs=False)
-        for kernel in self.kernels:
-            root = kernel.group.root
-            memory[root] = execution.device.allocate(root.shape, root.dtype)
-            args = [memory[node] for node in kernel.parameters.values()]
-            limits = {"max_steps": UNLIMITED, "max_bytes": UNLIMITED}
-            execution.launch(kernel.function, kernel.grid, kernel.block, args, strict=True, **limits)
-            for node in kernel.parameters.values():
-                if last_reader[node] is kernel and node not in self.graph.outputs:
-                    del memory[node]
+        results = run_plan(self.plan, execution, memory, self.graph.outputs, **OPTIONS)
         self.findings = execution.findings
-        return [
-            np.array(memory[node]) if node.size else np.empty(node.shape, node.dtype)
-            for node in self.graph.outputs
-        ]
+        return list(map(np.array, results))
 
     def _repr_html_(self) -> str:
-        from optimumai.graph.drawing import draw
-
-        return draw(self.graph, self.kernels)
+        return self.graph._repr_html_()
 
 
-def _to_torch(array: np.ndarray) -> Any:
+def _to_torch(array: np.ndarray) -> object:
     torch = sys.modules["torch"]
     # As integers, since PyTorch does not know ml_dtypes.
     return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))

@@ -101,7 +101,7 @@ class Index:
         return Index(((Term(text, low, high, op, self, by), 1),))
 
 
-Place = tuple[Index, ...]  # one index for each axis
+Indices = tuple[Index, ...]  # one index for each axis
 
 
 def variable(name: str, count: int) -> Index:
@@ -109,14 +109,14 @@ def variable(name: str, count: int) -> Index:
     return Index(((Term(name, 0, count - 1), 1),)) if count > 1 else Index()
 
 
-def flatten(place: Place, shape: Sequence[int]) -> Index:
+def flatten(place: Indices, shape: Sequence[int]) -> Index:
     flat = Index()
     for index, length in zip(place, shape, strict=True):
         flat = flat * length + index
     return flat
 
 
-def unflatten(flat: Index, shape: Sequence[int]) -> Place:
+def unflatten(flat: Index, shape: Sequence[int]) -> Indices:
     place = []
     for axis, length in enumerate(shape):
         index = flat // math.prod(shape[axis + 1 :])
@@ -124,7 +124,7 @@ def unflatten(flat: Index, shape: Sequence[int]) -> Place:
     return tuple(place)
 
 
-def text_of(place: Place) -> str:
+def text_of(place: Indices) -> str:
     return ", ".join(map(str, place))
 
 

@@ -12,18 +12,19 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from optimumai.graph.index import Place, flatten, text_of, unflatten, variable
-from optimumai.graph.nodes import Graph, Node, sources
+from optimumai.graph.ir.index import Indices, flatten, text_of, unflatten, variable
+from optimumai.graph.ir.nodes import Graph, Node, sources
 
 # Past these a kernel would be neither readable nor quick to compile, so a node is stored after all.
 MAX_DEPTH, MAX_INDEX_TEXT, MAX_READS = 64, 300, 64
 
 
 @dataclass(eq=False)
-class Group:
+class FusedGroup:
     """The nodes of one kernel, which stores `root`."""
 
     root: Node
@@ -34,27 +35,24 @@ class Group:
 
 
 class Read(NamedTuple):
-    group: Group
-    place: Place
+    group: FusedGroup
+    place: Indices
     tiled: bool = False  # many blocks read the same element
 
 
-def fuse(graph: Graph) -> list[Group]:
+def fuse(graph: Graph) -> list[FusedGroup]:
     """The kernels, in the order of launch. In a graph that is not to be optimised, only rule 2 applies."""
-    owners, optimize = _epilogues(graph), graph.optimize
+    owners = _epilogues(graph)
     reads: dict[Node, dict[Read, int]] = defaultdict(dict)  # each with its distance from the root
     groups = []
     for node in reversed(graph.nodes):
         owner = owners.get(node)
         if node.kind == "leaf" and (node.is_array or node not in graph.outputs):
             continue
-        if (
-            (node is owner.root)
-            if owner
-            else (node in graph.outputs or not _joins(node, reads[node], optimize))
-        ):
-            groups.append(owner or Group(node))
-            reads[node] = {Read(groups[-1], unflatten(variable("i", node.size), node.shape)): 0}
+        is_stored = node is owner.root if owner else not _joins(node, reads[node], graph)
+        if is_stored:
+            groups.append(owner or FusedGroup(node))
+            reads[node] = {Read(groups[-1], _any_element(node)): 0}
         for group in {read.group for read in reads[node]}:
             group.members.insert(0, node)
             if node.kind == "reduce":
@@ -65,27 +63,27 @@ def fuse(graph: Graph) -> list[Group]:
     return groups[::-1]
 
 
-def _joins(node: Node, reads: dict[Read, int], optimize: bool) -> bool:
-    if max(reads.values()) > MAX_DEPTH or any(len(text_of(read.place)) > MAX_INDEX_TEXT for read in reads):
+def _any_element(node: Node, name: str = "i") -> Indices:
+    return unflatten(variable(name, node.size), node.shape)
+
+
+def _joins(node: Node, reads: dict[Read, int], graph: Graph) -> bool:
+    if node in graph.outputs or max(reads.values()) > MAX_DEPTH:
+        return False
+    if any(len(text_of(read.place)) > MAX_INDEX_TEXT for read in reads):
         return False
     if node.is_free:
         return len(reads) <= MAX_READS
     (group, place, tiled), *others = reads
-    if others or tiled or not optimize:
+    if others or tiled or not graph.optimize:
         return False
     if node.kind == "map":
         return True
     length, width = node.inputs[0].shape[-1], group.root.size // node.size
-    return (
-        group.anchor is None
-        and width in (1, length)
-        and width * node.size == group.root.size
-        and flatten(place, node.shape) == variable("i", group.root.size) // width
-        and all(
-            (other.size, other.inputs[0].size, other.dtype) == (node.size, node.inputs[0].size, node.dtype)
-            for other in group.reductions
-        )
-    )
+    rows = {(it.size, it.inputs[0].size, it.dtype) for it in (node, *group.reductions)}
+    if group.anchor is not None or len(rows) > 1 or width * node.size != group.root.size:
+        return False
+    return width in (1, length) and flatten(place, node.shape) == variable("i", group.root.size) // width
 
 
 def _reads_of(node: Node, read: Read) -> list[Read]:
@@ -97,25 +95,23 @@ def _reads_of(node: Node, read: Read) -> list[Read]:
         along = variable("k", length) if size == node.size else variable("i", size) % length
         return [Read(group, (*place, along))]
     if node.kind in ("contract", "attention"):  # a fourth input is attention's mask, which needs no tile
-        return [
-            Read(group, unflatten(variable("t", x.size), x.shape), k < 3) for k, x in enumerate(node.inputs)
-        ]
+        return [Read(group, _any_element(x, "t"), k < 3) for k, x in enumerate(node.inputs)]
     return [Read(group, source, tiled) for source in sources(node, place)]
 
 
-def _epilogues(graph: Graph) -> dict[Node, Group]:
-    owners: dict[Node, Group] = {}
+def _epilogues(graph: Graph) -> dict[Node, FusedGroup]:
+    owners: dict[Node, FusedGroup] = {}
     order = {node: number for number, node in enumerate(graph.nodes)}
     for anchor in graph.nodes:
         if anchor.kind in ("contract", "attention"):
             chain = _epilogue(graph, anchor, order, owners) if graph.optimize else [anchor]
-            owners |= dict.fromkeys(chain, Group(chain[-1], anchor, chain))
+            owners |= dict.fromkeys(chain, FusedGroup(chain[-1], anchor, chain))
     return owners
 
 
-def _epilogue(graph: Graph, anchor: Node, order: dict[Node, int], taken: dict[Node, Group]) -> list[Node]:
+def _epilogue(graph: Graph, anchor: Node, order: dict[Node, int], taken: Container[Node]) -> list[Node]:
     """The longest run of nodes from `anchor` on, of which only the last is needed elsewhere."""
-    places = {anchor: unflatten(variable("i", anchor.size), anchor.shape)}
+    places = {anchor: _any_element(anchor)}
     best, node = [anchor], anchor
     waiting: list[int] = []
     while node not in graph.outputs and len(places) < MAX_DEPTH:
@@ -131,7 +127,7 @@ def _epilogue(graph: Graph, anchor: Node, order: dict[Node, int], taken: dict[No
     return best
 
 
-def follow(node: Node, places: dict[Node, Place]) -> Place | None:
+def follow(node: Node, places: dict[Node, Indices]) -> Indices | None:
     """Where a thread's element lands in `node`, given where it is in the inputs. None if not in one place."""
     place, *others = {places[source] for source in node.inputs if source in places}
     if node.op == "reshape":

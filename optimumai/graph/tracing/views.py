@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import ArrayLike
 
 from optimumai.graph.errors import GraphError
-from optimumai.graph.tensor import Tensor, literal, operator, record, tensor
+from optimumai.graph.tracing.tensor import Operand, Tensor, literal, operator, record, tensor
+
+Ints = int | Sequence[int]  # a shape, or some axes
 
 
-def _view(op: str, x: Tensor, shape: Any, detail: Any = None) -> Tensor:
+def _view(op: str, x: Tensor, shape: Iterable[int], detail: object = None) -> Tensor:
     if x.node.op == "literal":
         return literal(x.node.detail, x.dtype, shape)
     return record("view", op, shape, x.dtype, x, detail=detail)
 
 
-def _hollow(x: Any) -> np.ndarray:
+def _hollow(x: Operand) -> np.ndarray:
     """An array of x's shape and no bytes, on which NumPy works out shapes and finds the mistakes."""
     return np.empty(tensor(x).shape, np.dtype([]))
 
 
 @operator("reshape", view=True)
-def reshape(x: Any, shape: Any, *more: int) -> Tensor:
+def reshape(x: Operand, shape: Ints, *more: int) -> Tensor:
     x = tensor(x)
     shape = _hollow(x).reshape(shape, *more).shape
     if x.node.op == "reshape":
@@ -34,7 +37,7 @@ def reshape(x: Any, shape: Any, *more: int) -> Tensor:
 
 
 @operator("flatten", "ravel", view=True)
-def flatten(x: Any, start: int = 0, end: int = -1) -> Tensor:
+def flatten(x: Operand, start: int = 0, end: int = -1) -> Tensor:
     """Merge the axes from `start` to `end`, both included."""
     shape = tensor(x).shape or (1,)
     start, end = (normalize_axis_index(axis, len(shape)) for axis in (start, end))
@@ -42,51 +45,51 @@ def flatten(x: Any, start: int = 0, end: int = -1) -> Tensor:
 
 
 @operator("expand_dims", view=True)
-def expand_dims(x: Any, axis: Any) -> Tensor:
+def expand_dims(x: Operand, axis: Ints) -> Tensor:
     return reshape(x, np.expand_dims(_hollow(x), axis).shape)
 
 
 @operator("squeeze", view=True)
-def squeeze(x: Any, axis: Any = None) -> Tensor:
+def squeeze(x: Operand, axis: int | tuple[int, ...] | None = None) -> Tensor:
     return reshape(x, _hollow(x).squeeze(axis).shape)
 
 
 @operator("transpose", view=True)
-def transpose(x: Any, axes: Any = None, *more: int) -> Tensor:
+def transpose(x: Operand, axes: Ints | None = None, *more: int) -> Tensor:
     x = tensor(x)
-    axes = range(x.ndim)[::-1] if axes is None else (axes, *more) if more else axes
-    axes = normalize_axis_tuple(axes, x.ndim)
+    axes = range(x.ndim)[::-1] if axes is None else axes
+    axes = normalize_axis_tuple(np.ravel([axes, *more]).tolist(), x.ndim)
     shape = _hollow(x).transpose(axes).shape
     return x if axes == tuple(range(x.ndim)) else _view("transpose", x, shape, axes)
 
 
 @operator("swapaxes", view=True)
-def swapaxes(x: Any, axis1: int, axis2: int) -> Tensor:
+def swapaxes(x: Operand, axis1: int, axis2: int) -> Tensor:
     axes = list(range(tensor(x).ndim))
     axes[axis1], axes[axis2] = axes[axis2], axes[axis1]
     return transpose(x, axes)
 
 
 @operator("moveaxis", view=True)
-def moveaxis(x: Any, source: Any, destination: Any) -> Tensor:
+def moveaxis(x: Operand, source: Ints, destination: Ints) -> Tensor:
     numbered = np.empty(range(tensor(x).ndim))  # axis k has length k
     return transpose(x, np.moveaxis(numbered, source, destination).shape)
 
 
 @operator("broadcast_to", view=True)
-def broadcast_to(x: Any, shape: Any) -> Tensor:
+def broadcast_to(x: Operand, shape: Ints) -> Tensor:
     x = tensor(x)
     shape = np.broadcast_to(_hollow(x), shape).shape
     return x if shape == x.shape else _view("broadcast", x, shape)
 
 
 @operator("getitem", view=True)
-def getitem(x: Any, key: Any) -> Tensor:
-    x, key = tensor(x), key if isinstance(key, tuple) else (key,)
-    if not all(k is None or k is ... or type(k) in (int, slice) or isinstance(k, np.integer) for k in key):
+def getitem(x: Operand, key: object) -> Tensor:
+    x, keys = tensor(x), key if isinstance(key, tuple) else (key,)
+    if not all(k is None or k is ... or type(k) in (int, slice) or isinstance(k, np.integer) for k in keys):
         raise GraphError("a traced array takes only integers, slices, None and ... as indices")
-    shape = _hollow(x)[key if ... in key else (*key, ...)].shape
-    parts = [k for k in key if k is not None]
+    shape = _hollow(x)[keys if ... in keys else (*keys, ...)].shape
+    parts = [k for k in keys if k is not None]
     gap = parts.index(...) if ... in parts else len(parts)
     parts[gap : gap + 1] = [slice(None)] * (x.ndim - len(parts) + (... in parts))
     kept = [
@@ -98,16 +101,20 @@ def getitem(x: Any, key: Any) -> Tensor:
     return reshape(x, shape)
 
 
+def along(x: Operand, axis: int, key: int | slice) -> Tensor:
+    return getitem(x, (*[slice(None)] * (axis % tensor(x).ndim), key))
+
+
 @operator("split", view=True)
-def split(x: Any, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
+def split(x: Operand, indices_or_sections: Ints, axis: int = 0) -> list[Tensor]:
     axis = normalize_axis_index(axis, tensor(x).ndim)
     lengths = [part.shape[axis] for part in np.split(_hollow(x), indices_or_sections, axis)]
-    cuts = indices_or_sections if np.ndim(indices_or_sections) else list(accumulate(lengths))[:-1]
-    return [getitem(x, (*[slice(None)] * axis, slice(*ends))) for ends in pairwise([0, *cuts, None])]
+    cuts = np.ravel(indices_or_sections) if np.ndim(indices_or_sections) else accumulate(lengths[:-1])
+    return [along(x, axis, slice(*ends)) for ends in pairwise([0, *cuts, None])]
 
 
 @operator("concatenate", "concat")
-def concat(arrays: Any, axis: int = 0) -> Tensor:
+def concat(arrays: Iterable[Operand], axis: int = 0) -> Tensor:
     parts = [tensor(part) for part in arrays]
     shape = np.concatenate([_hollow(part) for part in parts], axis).shape
     axis, dtype = normalize_axis_index(axis, len(shape)), np.result_type(*(part.dtype for part in parts))
@@ -119,12 +126,12 @@ def concat(arrays: Any, axis: int = 0) -> Tensor:
 
 
 @operator("stack")
-def stack(arrays: Any, axis: int = 0) -> Tensor:
+def stack(arrays: Iterable[Operand], axis: int = 0) -> Tensor:
     return concat([expand_dims(part, axis) for part in arrays], axis)
 
 
 @operator("pad")
-def pad(x: Any, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Tensor:
+def pad(x: Operand, pad_width: ArrayLike, mode: str = "constant", constant_values: float = 0) -> Tensor:
     x = tensor(x)
     widths = np.broadcast_to(pad_width, (x.ndim, 2))
     if mode != "constant" or widths.dtype.kind not in "iu" or (widths < 0).any():

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from html import escape
-from typing import Any
 
-from optimumai.graph.codegen import Kernel
-from optimumai.graph.nodes import Graph, Node
+from optimumai.graph.generation.kernels import GeneratedKernel
+from optimumai.graph.ir.nodes import Graph, Node, Origin
 from optimumai.kernels.diagnostics.spans import file_name
 
 ROW, GAP, LEFT, WIDTH = 24, 14, 70, 330
@@ -15,7 +14,7 @@ MAX_ROWS = 400
 FRAME = 'fill="#3b82f6" fill-opacity="0.13" stroke="#3b82f6"'
 
 
-def draw(graph: Graph, kernels: Sequence[Kernel]) -> str:
+def draw(graph: Graph, kernels: Sequence[GeneratedKernel]) -> str:
     """Arcs on the left are the values that go through memory."""
     rows: list[str] = []
     shapes: list[str] = []
@@ -43,11 +42,8 @@ def draw(graph: Graph, kernels: Sequence[Kernel]) -> str:
                 written[node] = row(node.detail, node)
         top = y
         heights: dict[Node, float] = {}  # at which each node is first read
-        for step in _steps(kernel):
-            origin = step[-1].origin
-            height = row(
-                origin.name, step[-1], f"{origin.name}: {file_name(origin.file)}, line {origin.line}"
-            )
+        for call, step in _steps(kernel).items():
+            height = row(call.name, step[-1], f"{call.name}: {file_name(call.file)}, line {call.line}")
             heights |= {source: height for node in step for source in node.inputs if source not in heights}
         shapes += [_arc(written[node], heights.get(node, top)) for node in reads]
         shapes.append(
@@ -65,13 +61,13 @@ def draw(graph: Graph, kernels: Sequence[Kernel]) -> str:
     )
 
 
-def _steps(kernel: Kernel) -> list[list[Node]]:
+def _steps(kernel: GeneratedKernel) -> dict[Origin, list[Node]]:
     """The kernel's nodes, by the call in the user's code that made them."""
-    steps: dict[Any, list[Node]] = {}
+    steps: dict[Origin, list[Node]] = {}
     for node in kernel.group.members:
         if node.op != "literal" or node is kernel.group.root:
             steps.setdefault(node.origin, []).append(node)
-    return list(steps.values())
+    return steps
 
 
 def _arc(start: float, end: float) -> str:

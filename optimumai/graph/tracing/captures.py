@@ -28,14 +28,14 @@ _FIXED = "optimumai", "numpy", "torch", "builtins"  # their modules and classes 
 _PLAIN = dict, list, tuple, type, FunctionType, ModuleType, SimpleNamespace
 _REFLECTION = {"getattr", "hasattr", "attrgetter", "vars", "__dict__", "globals", "eval"}
 
-Parts = Iterable[tuple[str, Any]]
+Parts = Iterable[tuple[str, object]]
 
 
 class Captures:
-    def __init__(self, *values: Any) -> None:
-        self.state: list[Any] = []  # equal for as long as nothing has changed
+    def __init__(self, *values: object) -> None:
+        self.state: list[object] = []  # equal for as long as nothing has changed
         self.names: dict[int, str] = {}
-        self._kept: list[Any] = []  # so that no id is used again
+        self._kept: list[object] = []  # so that no id is used again
         self._words: set[str] = set()  # every name in the code met so far
         self._unread: list[tuple[dict[str, Any], bool]] = []  # attributes not yet named; are they the user's?
         self._queue = deque(("", value, 0) for value in values)
@@ -44,7 +44,7 @@ class Captures:
                 self._visit(*self._queue.popleft())
             self._queue_named_attributes()
 
-    def _visit(self, name: str, value: Any, depth: int) -> None:
+    def _visit(self, name: str, value: object, depth: int) -> None:
         if isinstance(value, SCALARS):
             self.state.append(repr(value))
             return
@@ -149,7 +149,7 @@ def _is_installed(module: str) -> bool:
     return module in sys.builtin_module_names or file.startswith(_INSTALLED)
 
 
-def _is_opaque(value: Any) -> bool:
+def _is_opaque(value: object) -> bool:
     """Whether it is a library's own business, rather than a plain holder of the user's values."""
     return not isinstance(value, _PLAIN) and _is_installed(type(value).__module__)
 

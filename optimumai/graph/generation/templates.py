@@ -1,21 +1,20 @@
 """The four shapes of kernel: a thread for each element, a block for each row, tiled matmul and flash attention.
 
-A template decides which thread does what. The `Writer` fills in how an operand is loaded and a result finished.
+A template decides which thread does what. The `BodyWriter` fills in how an operand is loaded and a result finished.
 Sizes are written into the source, and a bounds check is left out where the tiles fit exactly.
 """
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from optimumai.graph.fusion import follow
-from optimumai.graph.index import Place, unflatten, variable
-from optimumai.graph.nodes import Node, sources
-from optimumai.graph.operators import neutral
-from optimumai.graph.writer import Writer, number, type_name
+from optimumai.graph.generation.fusion import follow
+from optimumai.graph.generation.writer import BodyWriter, number, type_name
+from optimumai.graph.ir.index import Indices, unflatten, variable
+from optimumai.graph.ir.nodes import Node, neutral, sources
 from optimumai.kernels.geometry import MAX_STATIC_SHARED_BYTES, WARP_SIZE
 
 BLOCK, MAX_BLOCK = 256, 1024
@@ -46,15 +45,14 @@ def block_{op}(ctx, value):
 '''
 
 
-@dataclass
-class Launch:
+class Outline(NamedTuple):
     summary: str
     grid: int
     block: int | tuple[int, int]
-    helpers: list[str] = field(default_factory=list)
+    helpers: tuple[str, ...] = ()
 
 
-def write_body(w: Writer) -> Launch:
+def write_body(w: BodyWriter) -> Outline:
     group = w.group
     if group.anchor is not None:
         return (tiled_matmul if group.anchor.kind == "contract" else flash_attention)(w, group.anchor)
@@ -75,7 +73,7 @@ def _warp_reduce(op: str) -> str:
     return WARP_REDUCE.format(op=op, combined=COMBINE[op].format("value", "ctx.shfl_xor(value, distance)"))
 
 
-def _accumulate(w: Writer, node: Node, row: Place, name: str, steps: str) -> str:
+def _accumulate(w: BodyWriter, node: Node, row: Indices, name: str, steps: str) -> str:
     """One thread's loop along a reduction's axis."""
     (source,) = node.inputs
     total = w.temporary(f"{type_name(node.dtype)}({neutral_text(node)})", node.origin.name)
@@ -89,7 +87,7 @@ def neutral_text(node: Node) -> str:
     return number(neutral(node.op, node.dtype)).strip("()")
 
 
-def thread_per_element(w: Writer) -> Launch:
+def thread_per_element(w: BodyWriter) -> Outline:
     size = w.group.root.size
     each = 4 if size >= MANY_ELEMENTS and not w.group.reductions else 1
     block = min(BLOCK, _cdiv(size, WARP_SIZE) * WARP_SIZE)
@@ -99,9 +97,8 @@ def thread_per_element(w: Writer) -> Launch:
         w.write(f"i = {index}")
         with w.guard(_below("i", size, block * each)):
             for node in w.group.reductions:
-                w.held[node] = _accumulate(
-                    w, node, unflatten(i, node.shape), "k", str(node.inputs[0].shape[-1])
-                )
+                length = node.inputs[0].shape[-1]
+                w.held[node] = _accumulate(w, node, unflatten(i, node.shape), "k", str(length))
             w.store(unflatten(i, w.group.root.shape))
 
     if each == 1:
@@ -110,10 +107,10 @@ def thread_per_element(w: Writer) -> Launch:
         with w.block(f"for part in range({each}):"):
             element(f"(ctx.idx.block_id * {each} + part) * {block} + ctx.idx.thread_id")
     summary = "A thread for each element." if each == 1 else f"A thread for every {each} elements."
-    return Launch(summary, _cdiv(size, block * each), block)
+    return Outline(summary, _cdiv(size, block * each), block)
 
 
-def block_per_row(w: Writer) -> Launch:
+def block_per_row(w: BodyWriter) -> Outline:
     root, first = w.group.root, w.group.reductions[0]
     rows, length = first.size, first.inputs[0].shape[-1]
     block = min(MAX_BLOCK, _cdiv(length, WARP_SIZE) * WARP_SIZE)
@@ -123,9 +120,8 @@ def block_per_row(w: Writer) -> Launch:
 
     w.write("row, tid = ctx.idx.block_id, ctx.idx.thread_id")
     if fits:  # so the row is loaded once, and stays in registers
-        w.write(
-            f"col = min(tid, {length - 1})  # spare threads repeat the last column" if spare else "col = tid"
-        )
+        column = f"min(tid, {length - 1})  # spare threads repeat the last column" if spare else "tid"
+        w.write(f"col = {column}")
     for node in w.group.reductions:
         place = unflatten(row, node.shape)
         if fits:
@@ -145,10 +141,10 @@ def block_per_row(w: Writer) -> Launch:
     else:
         with w.guard(spare) if fits else w.block(f"for col in range(tid, {length}, {block}):"):
             w.store(unflatten(row * length + col, root.shape))
-    return Launch(f"A block for each row of {length}.", rows, block, list(helpers.values()))
+    return Outline(f"A block for each row of {length}.", rows, block, tuple(helpers.values()))
 
 
-def _finish(w: Writer, place: Place, result: str) -> None:
+def _finish(w: BodyWriter, place: Indices, result: str) -> None:
     """The epilogue: take the anchor's element at `place` through to the stored node."""
     anchor, *rest = w.group.epilogue
     places = {anchor: place}
@@ -158,17 +154,18 @@ def _finish(w: Writer, place: Place, result: str) -> None:
     w.store(places[w.group.root])
 
 
-def _fill(w: Writer, target: str, node: Node, place: Place, *inside: str | bool) -> None:
+def _fill(w: BodyWriter, target: str, node: Node, place: Indices, *inside: str | bool) -> None:
     """One cell of a shared tile, which is zero beyond the operand's edges."""
-    if any(inside):
-        w.write(f"cell = {number(node.dtype.type(0).item())}")
+    if not any(inside):
+        w.assign(target, node, place)
+        return
+    w.write(f"cell = {number(neutral('sum', node.dtype))}")
     with w.guard(*inside):
-        w.assign("cell" if any(inside) else target, node, place)
-    if any(inside):
-        w.write(f"{target} = cell")
+        w.assign("cell", node, place)
+    w.write(f"{target} = cell")
 
 
-def _is_transposed(w: Writer, node: Node) -> bool:
+def _is_transposed(w: BodyWriter, node: Node) -> bool:
     """Whether it is a step down a column, and not along a row, that reaches the next cell in memory."""
     place = tuple(variable(f"axis{node_axis - len(node.shape)}", n) for node_axis, n in enumerate(node.shape))
     while node.inputs and not w.is_stored(node):
@@ -177,7 +174,7 @@ def _is_transposed(w: Writer, node: Node) -> bool:
     return fastest is not None and fastest.uses("axis-2") and not fastest.uses("axis-1")
 
 
-def tiled_matmul(w: Writer, node: Node) -> Launch:
+def tiled_matmul(w: BodyWriter, node: Node) -> Outline:
     a, b = node.inputs
     *batches, m, n = node.shape
     depth = a.shape[-1]
@@ -221,7 +218,7 @@ def tiled_matmul(w: Writer, node: Node) -> Launch:
         with w.guard(in_rows, in_cols):
             _finish(w, (*batch, row, col), "acc[r]")
     summary = f"A block for each {height} x {TILE} tile of a ({m} x {depth}) @ ({depth} x {n}) product."
-    return Launch(summary, math.prod(tiles), (TILE, TILE_WARPS))
+    return Outline(summary, math.prod(tiles), (TILE, TILE_WARPS))
 
 
 def flash_fits(depth: int, width: int, dtype: np.dtype) -> bool:
@@ -229,24 +226,18 @@ def flash_fits(depth: int, width: int, dtype: np.dtype) -> bool:
     return (QUERIES * depth + TILE * (depth | 1) + TILE * width) * dtype.itemsize <= MAX_STATIC_SHARED_BYTES
 
 
-def flash_attention(w: Writer, node: Node) -> Launch:
+def flash_attention(w: BodyWriter, node: Node) -> Outline:
     q, k, v, *mask = node.inputs
     scale, causal = node.detail
     *batches, queries, width = node.shape
     keys, depth = k.shape[-2:]
-    tiles, parts, dtype = (
-        (math.prod(batches), _cdiv(queries, QUERIES)),
-        _cdiv(width, TILE),
-        type_name(node.dtype),
-    )
+    tiles = math.prod(batches), _cdiv(queries, QUERIES)
+    parts, dtype = _cdiv(width, TILE), type_name(node.dtype)
     which, down = unflatten(variable("ctx.idx.block_id", math.prod(tiles)), tiles)
     batch = unflatten(variable("batch", tiles[0]), batches)
     row, key = variable("row", queries), variable("key", keys)
-    in_rows, in_keys, in_width = (
-        _below("row", queries, QUERIES),
-        _below("key", keys, TILE),
-        _below("c", width, TILE),
-    )
+    in_rows, in_keys = _below("row", queries, QUERIES), _below("key", keys, TILE)
+    in_width = _below("c", width, TILE)
 
     w.write(f"""
         batch, top = {which}, {down * QUERIES}
@@ -265,11 +256,9 @@ def flash_attention(w: Writer, node: Node) -> Launch:
     with w.block(f"for start in range(0, {f'min({keys}, top + {QUERIES})' if causal else keys}, {TILE}):"):
         with w.block(f"for r in range(ty, {TILE}, {QUERIES}):"):
             w.write("key = start + r")
-            for tile, operand in (("tile_k", k), ("tile_v", v)):
-                with w.block(f"for c in range(lane, {operand.shape[-1]}, {TILE}):"):
-                    _fill(
-                        w, f"{tile}[r, c]", operand, (*batch, key, variable("c", operand.shape[-1])), in_keys
-                    )
+            for tile, operand, columns in (("tile_k", k, depth), ("tile_v", v, width)):
+                with w.block(f"for c in range(lane, {columns}, {TILE}):"):
+                    _fill(w, f"{tile}[r, c]", operand, (*batch, key, variable("c", columns)), in_keys)
         w.write("""
             ctx.syncthreads()  # the tiles are full
             key, score = start + lane, -math.inf  # a lane for each key
@@ -295,4 +284,4 @@ def flash_attention(w: Writer, node: Node) -> Launch:
         with w.guard(in_rows, in_width):
             _finish(w, (*batch, row, variable("c", width)), "acc[part] / total if total != 0 else total")
     summary = f"Flash attention: a warp for each query, {TILE} keys at a time. The scores are never stored."
-    return Launch(summary, math.prod(tiles), (TILE, QUERIES), [_warp_reduce("max"), _warp_reduce("sum")])
+    return Outline(summary, math.prod(tiles), (TILE, QUERIES), (_warp_reduce("max"), _warp_reduce("sum")))

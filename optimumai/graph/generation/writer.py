@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import builtins
 import keyword
-import math
 import re
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
-from typing import Any
 
 import numpy as np
 
-from optimumai.graph.fusion import Group
-from optimumai.graph.index import Place, flatten, text_of
-from optimumai.graph.nodes import MAPS, Node, sources
+from optimumai.graph.generation.fusion import FusedGroup
+from optimumai.graph.ir.index import Index, Indices, flatten, text_of
+from optimumai.graph.ir.nodes import MAPS, Node, sources
 
 # The templates' own names. Their constants are in capitals, and temporaries are t0, t1, ...
 _TAKEN = """ctx math np ml_dtypes i j k r c tx ty tid row col top left batch start part acc lane key score
@@ -34,12 +32,8 @@ def identifier(wish: str, taken: set[str]) -> str:
     return name
 
 
-def number(value: Any) -> str:
-    text = (
-        repr(value)
-        if math.isfinite(value)
-        else repr(value).replace("inf", "math.inf").replace("nan", "math.nan")
-    )
+def number(value: float) -> str:
+    text = re.sub("inf|nan", r"math.\g<0>", repr(value))
     return f"({text})" if text.startswith("-") else text
 
 
@@ -47,21 +41,24 @@ def type_name(dtype: np.dtype) -> str:
     return "bool" if dtype.kind == "b" else f"{dtype.type.__module__.replace('numpy', 'np')}.{dtype.name}"
 
 
-class Writer:
-    def __init__(self, group: Group, arrays: dict[Node, str]) -> None:
+def _within(index: Index, length: int) -> str | bool:
+    """The test that `index` is on an axis of this length, or False if it always is."""
+    lower, upper = "0 <= " * (index.low < 0), f" < {length}" * (index.high >= length)
+    return f"{lower}{index}{upper}" if lower or upper else False
+
+
+class BodyWriter:
+    def __init__(self, group: FusedGroup, arrays: dict[Node, str]) -> None:
         self.group, self.arrays = group, arrays
         self.lines: list[str] = []
         self.loaded: dict[Node, None] = {}
         self.held: dict[Node, str] = {}  # results that the template has put in a variable
-        self._scopes: list[dict[tuple[Node, Place], str]] = [{}]
+        self._scopes: list[dict[tuple[Node, Indices], str]] = [{}]
         self._numbers = count()
 
     def write(self, text: str) -> None:
-        self.lines += (
-            textwrap.indent(textwrap.dedent(text).strip("\n"), "    " * len(self._scopes))
-            .rstrip()
-            .split("\n")
-        )
+        indented = textwrap.indent(textwrap.dedent(text).strip("\n"), "    " * len(self._scopes))
+        self.lines += indented.rstrip().split("\n")
 
     @contextmanager
     def block(self, header: str) -> Iterator[None]:
@@ -84,10 +81,10 @@ class Writer:
         self.write(f"{name} = {expression}" + (f"  # {remark}" if remark else ""))
         return name
 
-    def store(self, place: Place) -> None:
+    def store(self, place: Indices) -> None:
         self.assign(self._element(self.group.root, place), self.group.root, place)
 
-    def assign(self, target: str, node: Node, place: Place) -> None:
+    def assign(self, target: str, node: Node, place: Indices) -> None:
         """`target = value`, with no temporary for the last step."""
         value = self.value(node, place)
         if self.lines and self.lines[-1].startswith(made := f"{'    ' * len(self._scopes)}{value} = "):
@@ -95,7 +92,7 @@ class Writer:
             value = self.lines.pop().removeprefix(made)
         self.write(f"{target} = {value}")
 
-    def value(self, node: Node, place: Place) -> str:
+    def value(self, node: Node, place: Indices) -> str:
         """A name or a number that holds this element."""
         if node in self.held:
             return self.held[node]
@@ -108,7 +105,7 @@ class Writer:
     def is_stored(self, node: Node) -> bool:
         return node in self.arrays and node is not self.group.root
 
-    def _compute(self, node: Node, place: Place) -> str:
+    def _compute(self, node: Node, place: Indices) -> str:
         if node.op == "literal":
             return number(node.detail)
         if self.is_stored(node):
@@ -127,22 +124,17 @@ class Writer:
         formula = MAPS[node.op].formula.format(*values, type=type_name(node.dtype))
         return self.temporary(formula, node.origin.name if node.origin.name != node.op else "")
 
-    def _choose(self, parts: list[tuple[Node, Place]], otherwise: Any) -> str:
+    def _choose(self, parts: list[tuple[Node, Indices]], otherwise: float) -> str:
         """The element of whichever part the index falls in."""
         name = self.temporary(number(otherwise))
         for source, place in parts:
             axes = list(zip(place, source.shape, strict=True))
             if all(i.high >= 0 and i.low < n for i, n in axes):
-                tests = [
-                    f"{'0 <= ' * (i.low < 0)}{i}{f' < {n}' * (i.high >= n)}"
-                    for i, n in axes
-                    if i.low < 0 or i.high >= n
-                ]
-                with self.guard(*tests):
+                with self.guard(*(_within(i, n) for i, n in axes)):
                     self.assign(name, source, place)
         return name
 
-    def _element(self, node: Node, place: Place) -> str:
+    def _element(self, node: Node, place: Indices) -> str:
         """By axes or flat, whichever takes less arithmetic."""
         spellings = text_of(place) or "()", str(flatten(place, node.shape))
         return f"{self.arrays[node]}[{min(spellings, key=lambda text: text.count('//') + text.count('%'))}]"

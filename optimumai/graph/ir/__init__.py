@@ -1,0 +1,1 @@
+"""The graph itself: its few kinds of node, and the index arithmetic of its views."""
