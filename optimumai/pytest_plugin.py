@@ -5,8 +5,8 @@ pytest loads this module in every project, so without the flag it imports nothin
 
 from __future__ import annotations
 
+from argparse import Namespace
 from contextlib import ExitStack
-from typing import Any
 
 import pytest
 
@@ -41,7 +41,7 @@ def pytest_report_header(config: pytest.Config) -> list[str]:
     return [f"optimumai: numba.cuda is simulated, with checks {checks}"]
 
 
-def _activate(config: pytest.Config, options: Any) -> None:
+def _activate(config: pytest.Config, options: Namespace) -> None:
     if _ACTIVE in config.stash or not (options.optimumai or options.optimumai_no_checks):
         return
     from optimumai.cuda.aliases import numba_on_simulator

@@ -5,17 +5,18 @@ The rest of Numba is the real one where it is installed, and `standin.py` where 
 
 from __future__ import annotations
 
-import importlib
 import importlib.util
+import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from optimumai import cuda
-from optimumai.cuda import session, standin, unsupported
+from optimumai.cuda import config, errors, session, standin, types, unsupported
 
 PACKAGES = ("numba", "numba_cuda_mlir")
 
@@ -69,7 +70,7 @@ def _take_modules(finder: _Finder) -> dict[str, ModuleType]:
     return {name: sys.modules.pop(name) for name in list(sys.modules) if finder.serves(name)}
 
 
-def _set_cuda_attributes(modules: dict[str, Any]) -> None:
+def _set_cuda_attributes(modules: dict[str, ModuleType]) -> None:
     """`from numba import cuda` reads the attribute, if an earlier import has left one."""
     for package in PACKAGES:
         if parent := sys.modules.get(package):
@@ -83,9 +84,7 @@ def _forget_ufunc_classes() -> None:
     decorators = sys.modules.get("numba.np.ufunc.decorators")
     for owner, name in (("Vectorize", "CUDAVectorize"), ("GUVectorize", "CUDAGUFuncVectorize")):
         if decorators and (registry := getattr(decorators, owner).target_registry).pop("cuda", None):
-            registry.ondemand["cuda"] = lambda name=name: getattr(
-                importlib.import_module("numba.cuda.vectorizers"), name
-            )
+            registry.ondemand["cuda"] = partial(pkgutil.resolve_name, f"numba.cuda.vectorizers:{name}")
 
 
 class _Finder:
@@ -115,16 +114,39 @@ class _Finder:
 def _resolve(name: str) -> object:
     _, *rest = name.split(".")
     if rest[:1] != ["cuda"]:
-        return standin.module(name)
+        return _stand_in(name)
     path = ".".join(rest[1:])
     if path in ("core", "kernels"):  # packages that hold nothing but what has moved
-        return standin.package(name)
-    found: Any = cuda
+        return _package(name)
+    found: object = cuda
     for part in MOVED.get(path, path).split(".") if path else ():
-        child = f"{getattr(found, '__name__', '')}.{part}"
-        if child.startswith("optimumai.") and hasattr(found, "__path__") and importlib.util.find_spec(child):
-            found = importlib.import_module(child)
-        elif (found := getattr(found, part, None)) is None:
+        if (found := getattr(found, part, None)) is None:
             # Not ModuleNotFoundError, which `from numba.cuda import x` would replace with a vaguer message.
             raise ImportError(unsupported.explain(name), name=name)
     return found
+
+
+def _package(name: str, **names: object) -> ModuleType:
+    def missing(attribute: str) -> NoReturn:
+        errors.not_simulated(f"{name}.{attribute}", errors.NEEDS_NUMBA)
+
+    made = ModuleType(name, standin.__doc__)
+    spec = ModuleSpec(name, None, is_package=True)  # for `find_spec`, by which libraries probe for Numba
+    vars(made).update(names, __spec__=spec, __path__=[], __getattr__=missing)
+    return made
+
+
+def _stand_in(name: str) -> ModuleType:
+    """The stand-in for `numba` or one of its modules."""
+    modules = {"types": types, "config": config, "errors": errors}
+    match name.split(".")[1:]:
+        case []:
+            names = {key: getattr(each, key) for each in (types, standin) for key in each.__all__}
+            names |= {key: it for key, it in vars(errors).items() if key.endswith(("Error", "Warning"))}
+            names |= {"cuda": cuda, "core": _stand_in(f"{name}.core")}
+            return _package(name, **names | modules)
+        case ["core"]:
+            return _package(name, **modules)
+        case ["core", last] | [last] if last in modules:
+            return modules[last]
+    raise ImportError(errors.refusal(name, errors.NEEDS_NUMBA), name=name)

@@ -7,21 +7,14 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from optimumai.cuda.cudadrv import allocations
-from optimumai.cuda.cudadrv.allocations import allocate, require_contiguous
-from optimumai.cuda.cudadrv.devicearray import (
-    DeviceNDArray,
-    ManagedNDArray,
-    MappedNDArray,
-    StreamLike,
-    auto_device,
-    is_cuda_array,
-    is_cuda_ndarray,
-    ndarray_of,
-)
+from optimumai.cuda.cudadrv import allocations, devicearray
+from optimumai.cuda.cudadrv.allocations import Order, allocate, require_contiguous
+from optimumai.cuda.cudadrv.devicearray import DeviceNDArray, ManagedNDArray, MappedNDArray, is_cuda_array
 from optimumai.cuda.cudadrv.devices import Device, DeviceList, get_context, gpus
-from optimumai.cuda.cudadrv.driver import Event, Stream, check_stream, event_elapsed_time
+from optimumai.cuda.cudadrv.driver import Event, Stream, StreamLike, check_stream, event_elapsed_time
+from optimumai.kernels.geometry import Sizes
 from optimumai.kernels.sim.memory.host_arrays import as_host
 
 __all__ = [
@@ -34,38 +27,47 @@ __all__ = [
     "stream", "synchronize", "to_device",
 ]  # fmt: skip
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Strides = Sizes | None
+Function = TypeVar("Function", bound=Callable[..., object])
 Mapped = TypeVar("Mapped", bound=MappedNDArray)
 
 # Memory
 
 
-def to_device(obj: Any, stream: StreamLike = 0, copy: bool = True, to: Any = None) -> Any:
+def to_device(
+    obj: object, stream: StreamLike = 0, copy: bool = True, to: DeviceNDArray | None = None
+) -> DeviceNDArray:
     """Copy a host array or record to a new device array, or into the device array `to`."""
     if to is None:
-        return auto_device(obj, stream, copy)[0]
+        return devicearray.auto_device(obj, stream, copy)[0]
     if copy:
         to.copy_to_device(obj, stream)
     return to
 
 
 def device_array(
-    shape: Any, dtype: Any = np.float64, strides: Any = None, order: str = "C", stream: StreamLike = 0
+    shape: Sizes,
+    dtype: DTypeLike = float,
+    strides: Strides = None,
+    order: Order = "C",
+    stream: StreamLike = 0,
 ) -> DeviceNDArray:
     """Like `np.empty`. A kernel that uses a cell before anything has written it gets a finding."""
     return DeviceNDArray.over(allocate(shape, dtype, strides, order), stream)
 
 
-def pinned_array(shape: Any, dtype: Any = np.float64, strides: Any = None, order: str = "C") -> np.ndarray:
+def pinned_array(
+    shape: Sizes, dtype: DTypeLike = float, strides: Strides = None, order: Order = "C"
+) -> np.ndarray:
     """Page-locked host memory. Transfers take no time here, so it is an ordinary NumPy array."""
     return allocate(shape, dtype, strides, order, fresh=False).copy("K")
 
 
 def mapped_array(
-    shape: Any,
-    dtype: Any = np.float64,
-    strides: Any = None,
-    order: str = "C",
+    shape: Sizes,
+    dtype: DTypeLike = float,
+    strides: Strides = None,
+    order: Order = "C",
     stream: StreamLike = 0,
     portable: bool = False,
     wc: bool = False,
@@ -75,10 +77,10 @@ def mapped_array(
 
 
 def managed_array(
-    shape: Any,
-    dtype: Any = np.float64,
-    strides: Any = None,
-    order: str = "C",
+    shape: Sizes,
+    dtype: DTypeLike = float,
+    strides: Strides = None,
+    order: Order = "C",
     stream: StreamLike = 0,
     attach_global: bool = True,
 ) -> ManagedNDArray:
@@ -86,16 +88,16 @@ def managed_array(
     return _shared_with_host(ManagedNDArray, allocate(shape, dtype, strides, order, fresh=False), stream)
 
 
-def device_array_like(ary: Any, stream: StreamLike = 0) -> DeviceNDArray:
+def device_array_like(ary: object, stream: StreamLike = 0) -> DeviceNDArray:
     return device_array(*_layout_like(ary), stream=stream)
 
 
-def pinned_array_like(ary: Any) -> np.ndarray:
+def pinned_array_like(ary: object) -> np.ndarray:
     return pinned_array(*_layout_like(ary))
 
 
 def mapped_array_like(
-    ary: Any, stream: StreamLike = 0, portable: bool = False, wc: bool = False
+    ary: object, stream: StreamLike = 0, portable: bool = False, wc: bool = False
 ) -> MappedNDArray:
     return mapped_array(*_layout_like(ary), stream=stream)
 
@@ -116,8 +118,8 @@ def mapped(*arylist: np.ndarray, stream: StreamLike = 0) -> Iterator[Any]:
 
 def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
     """A device array over the same memory. A CPU tensor stands in for one on the GPU."""
-    if is_cuda_ndarray(obj):
-        return DeviceNDArray.over(ndarray_of(obj), obj.stream)
+    if devicearray.is_cuda_ndarray(obj):
+        return DeviceNDArray.over(devicearray.ndarray_of(obj), obj.stream)
     if is_cuda_array(obj):
         return from_cuda_array_interface(obj.__cuda_array_interface__)
     if hasattr(obj, "__dlpack__") and not isinstance(obj, np.ndarray):
@@ -137,13 +139,13 @@ def _shared_with_host(kind: type[Mapped], data: np.ndarray, stream: StreamLike) 
     return array
 
 
-def _layout_like(ary: Any) -> tuple[Any, Any, Any]:
+def _layout_like(ary: object) -> tuple[Sizes, np.dtype, Strides]:
     """The shape, dtype and strides of a contiguous array whose axes are in the same order as this one's."""
-    like = ndarray_of(ary)
+    like = devicearray.ndarray_of(ary)
     return like.shape, like.dtype, None if like.flags.c_contiguous else np.empty_like(like).strides
 
 
-def _require_host_arrays(arrays: tuple[Any, ...]) -> None:
+def _require_host_arrays(arrays: tuple[object, ...]) -> None:
     for array in arrays:
         if not isinstance(array, np.ndarray):
             raise TypeError(f"only NumPy arrays can be pinned or mapped, not {type(array).__name__}")
@@ -208,11 +210,9 @@ def list_devices() -> DeviceList:
 
 def detect() -> bool:
     """Print the devices, as Numba's function of this name exists to do."""
-    device = gpus.current
+    major, minor = Device.compute_capability
     print("CUDA devices found: 1")
-    print(
-        f"id {device.id}    {device.name}, compute capability {'.'.join(map(str, device.compute_capability))}"
-    )
+    print(f"id {Device.id}    {Device.name}, compute capability {major}.{minor}")
     return True
 
 
@@ -239,6 +239,5 @@ def profile_stop() -> None:
 
 @contextmanager
 def profiling() -> Iterator[None]:
-    profile_start()
+    """Tell an attached profiler to watch the block."""
     yield
-    profile_stop()

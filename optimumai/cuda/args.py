@@ -17,7 +17,7 @@ class ArgHint:
 
     copy_in = copy_out = True
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
 
@@ -41,7 +41,7 @@ class Transfer:
     last one copied back wins).
     """
 
-    def __init__(self, args: tuple[Any, ...]) -> None:
+    def __init__(self, args: tuple[object, ...]) -> None:
         self._due: list[tuple[np.ndarray, np.ndarray]] = []
         self._owners: list[int] = []
         self._shared: set[int] = set()
@@ -55,7 +55,7 @@ class Transfer:
         for host, device in self._due:
             host[...] = device
 
-    def _convert(self, value: Any, hint: type[ArgHint] = InOut) -> Any:
+    def _convert(self, value: object, hint: type[ArgHint] = InOut) -> Any:
         if isinstance(value, DeviceNDArrayBase):
             return value.__simulated_array__()
         if isinstance(value, np.ndarray | np.void) and not hasattr(value, "mask"):  # `launch` refuses masks
@@ -83,7 +83,7 @@ class Transfer:
         return device
 
 
-def follow_pointers(signature: types.Signature, args: tuple[Any, ...]) -> tuple[Any, ...]:
+def follow_pointers(signature: types.Signature, args: tuple[object, ...]) -> tuple[object, ...]:
     """An address given for a `CPointer` becomes an array that reaches to the end of its allocation."""
     followed = list(args)
     for position, (kind, arg) in enumerate(zip(signature.args, args, strict=False)):
@@ -93,7 +93,7 @@ def follow_pointers(signature: types.Signature, args: tuple[Any, ...]) -> tuple[
     return tuple(followed)
 
 
-def example_of(kind: Any) -> Any:
+def example_of(kind: types.Type) -> object:
     """An argument of this type, to compile a kernel with before it is first launched."""
     match kind:
         case types.Array():

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import difflib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, overload
 
-from optimumai.cuda.dispatcher import CUDADispatcher
+from optimumai.cuda.dispatcher import CUDADispatcher, PyFunc
 from optimumai.cuda.errors import not_simulated
-from optimumai.kernels.frontends.python.numba.types import is_function, parse_signatures
+from optimumai.kernels.frontends.python.numba.types import Signature, is_function, parse_signatures
 
 # These steer Numba's compiler and are accepted as they are. `fastmath` allows less exact results but does not
 # require them. `debug` turns on assertions in Numba, and the simulator always checks those.
@@ -22,15 +23,23 @@ REFUSED_OPTIONS = {
     "extensions": "it cannot run Numba's extension API",
     "boundscheck": "Numba refuses it on a GPU, and the simulator checks bounds without being asked",
 }
-OPTIONS = (*COMPILER_OPTIONS, *REFUSED_OPTIONS, "device", "launch_bounds")
+OPTIONS = sorted((*COMPILER_OPTIONS, *REFUSED_OPTIONS, "device", "launch_bounds"))
+
+Signatures = str | Signature | tuple[object, ...] | list[Any]
+Decorator = Callable[[PyFunc], CUDADispatcher]
 
 
-def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
+@overload
+def jit(func_or_sig: PyFunc, device: bool = False, **options: object) -> CUDADispatcher: ...
+@overload
+def jit(func_or_sig: Signatures | None = None, device: bool = False, **options: object) -> Decorator: ...
+def jit(func_or_sig: object = None, device: bool = False, **options: object) -> CUDADispatcher | Decorator:
     """Make a kernel, or with `device=True` a function for kernels to call.
 
     Use it bare, with options, or with a signature or a list of them: `@jit("void(float32[:], int32)")`.
     """
     _check({name: value for name, value in options.items() if not (device and name in CPU_OPTIONS)})
+    signatures = [] if is_function(func_or_sig) else parse_signatures(func_or_sig)
 
     def decorate(function: Any) -> CUDADispatcher:
         if not is_function(function):
@@ -39,20 +48,14 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
         kernel.specialized = bool(signatures) and not isinstance(func_or_sig, list)
         return kernel
 
-    if is_function(func_or_sig):
-        signatures: list[Any] = []
-        return decorate(func_or_sig)
-    signatures = parse_signatures(func_or_sig)
-    return decorate
+    return decorate(func_or_sig) if is_function(func_or_sig) else decorate
 
 
-def _check(options: dict[str, Any]) -> None:
+def _check(options: dict[str, object]) -> None:
     for name, value in options.items():
         if name not in OPTIONS:
             close = difflib.get_close_matches(name, OPTIONS, n=1)
-            advice = (
-                f"Did you mean {close[0]}?" if close else f"The options are {', '.join(sorted(OPTIONS))}."
-            )
+            advice = f"Did you mean {close[0]}?" if close else f"The options are {', '.join(OPTIONS)}."
             raise TypeError(f"cuda.jit has no option {name!r}. {advice}")
         if value and name in REFUSED_OPTIONS:
             not_simulated(f"cuda.jit({name}=...)", REFUSED_OPTIONS[name])

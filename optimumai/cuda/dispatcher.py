@@ -8,28 +8,30 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn
 
 from optimumai.cuda import hints, session
 from optimumai.cuda.args import Transfer, example_of, follow_pointers
-from optimumai.cuda.cudadrv.driver import check_stream
+from optimumai.cuda.cudadrv.driver import StreamLike, check_stream
 from optimumai.cuda.errors import not_simulated
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.findings import KernelError, Unsupported
 from optimumai.kernels.frontends.compiling import compile_kernel
 from optimumai.kernels.frontends.python import running
-from optimumai.kernels.frontends.python.numba.types import CPointer, Signature, parse_signature, typeof, void
-from optimumai.kernels.geometry import MAX_BLOCK_SIZE, Geometry, invalid_launch
+from optimumai.kernels.frontends.python.numba import types
+from optimumai.kernels.frontends.python.numba.types import CPointer, Signature, parse_signature
+from optimumai.kernels.geometry import MAX_BLOCK_SIZE, Geometry, Sizes, invalid_launch
 from optimumai.kernels.ir.analysis import facts_of
-from optimumai.kernels.runtime.launch import launch
+from optimumai.kernels.runtime.launch import Run, launch
 from optimumai.kernels.sim.limits import max_cooperative_blocks
 from optimumai.kernels.sim.machine import static_bytes
 from optimumai.kernels.sim.memory.host_arrays import as_host
 
-if TYPE_CHECKING:
-    from optimumai.kernels.runtime.launch import Run
-
-HOW_TO_LAUNCH = "Write {}[blocks_in_grid, threads_in_block](arguments)."
+PyFunc = Callable[..., object]
+Launcher = Callable[..., None]  # takes the kernel's arguments
+ArgTypes = tuple[types.Type, ...]
+Resource = int | dict[ArgTypes, int]
+SYNTAX = "[blocks_in_grid, threads_in_block](arguments)"
 NEEDS_A_COMPILER = (
     "inspect_asm", "inspect_llvm", "inspect_lto_ptx", "inspect_sass", "inspect_sass_cfg", "inspect_types",
     "get_regs_per_thread", "get_const_mem_size", "regs_per_thread", "extensions", "recompile",
@@ -56,22 +58,22 @@ class Overload:
         """The bytes declared. A real compiler may keep some in registers, or spill others."""
         return static_bytes(self.kernel, "local")
 
-    def max_cooperative_grid_blocks(self, blockdim: Any, dynsmemsize: int = 0) -> int:
+    def max_cooperative_grid_blocks(self, blockdim: Sizes, dynsmemsize: int = 0) -> int:
         """The most blocks that a launch with a grid-wide barrier may have."""
         block_size = Geometry.of(1, blockdim).block_size
         return max_cooperative_blocks(block_size, self.shared_mem_per_block + dynsmemsize)
 
 
-class Overloads(Mapping[tuple[Any, ...], Overload]):
+class Overloads(Mapping[ArgTypes, Overload]):
     """By argument types, spelled in any of the ways that a signature can be."""
 
     def __init__(self) -> None:
-        self.known: dict[tuple[Any, ...], Overload] = {}
+        self.known: dict[ArgTypes, Overload] = {}
 
-    def __getitem__(self, signature: Any) -> Overload:
+    def __getitem__(self, signature: object) -> Overload:
         return self.known[parse_signature(signature).args]
 
-    def __iter__(self) -> Iterator[tuple[Any, ...]]:
+    def __iter__(self) -> Iterator[ArgTypes]:
         return iter(self.known)
 
     def __len__(self) -> int:
@@ -85,7 +87,7 @@ class CUDADispatcher:
     __name__: str
 
     def __init__(
-        self, py_func: Callable[..., Any], device: bool, signatures: list[Signature], options: dict[str, Any]
+        self, py_func: PyFunc, device: bool, signatures: list[Signature], options: dict[str, Any]
     ) -> None:
         functools.update_wrapper(self, py_func)
         self.py_func, self.device, self.declared, self.options = py_func, device, signatures, options
@@ -94,7 +96,7 @@ class CUDADispatcher:
         self.last_run: Run | None = None
         self.overloads = Overloads()
         self._compiled: set[ir.Kernel] = set()
-        self._specializations: dict[tuple[Any, ...], CUDADispatcher] = {}
+        self._specializations: dict[ArgTypes, CUDADispatcher] = {}
         bounds = options.get("launch_bounds") or MAX_BLOCK_SIZE
         self._max_threads: int = min(bounds[0] if isinstance(bounds, tuple) else bounds, MAX_BLOCK_SIZE)
         self._with_pointers = next((it for it in signatures if CPointer in map(type, it.args)), None)
@@ -103,7 +105,7 @@ class CUDADispatcher:
                 self._compile_now(signature)
 
     @property
-    def signatures(self) -> list[tuple[Any, ...]]:
+    def signatures(self) -> list[ArgTypes]:
         """The argument types that it has been compiled for so far."""
         return list(self.overloads)
 
@@ -116,35 +118,33 @@ class CUDADispatcher:
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         if name in NEEDS_A_COMPILER:
             not_simulated(f"a kernel's {name}", "it needs Numba's compiler")
         raise AttributeError(f"a kernel has no attribute {name!r}")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> object:
         if running.current():  # the per-thread engine is running the learner's own Python
             return self.py_func(*args, **kwargs)
         if self.device:
             raise ValueError(f"{self.__name__} is a device function, which only a kernel can call")
-        raise ValueError(
-            f"Kernel launch configuration was not specified. {HOW_TO_LAUNCH.format(self.__name__)}"
-        )
+        raise ValueError(f"Kernel launch configuration was not specified. Write {self.__name__}{SYNTAX}.")
 
-    def __getitem__(self, configuration: Any) -> Callable[..., None]:
+    def __getitem__(self, configuration: tuple[Any, ...]) -> Launcher:
         if not isinstance(configuration, tuple) or not 2 <= len(configuration) <= 4:
             raise ValueError(
                 "a launch takes a grid and a block, then optionally a stream and the bytes of dynamic shared "
-                f"memory. {HOW_TO_LAUNCH.format(self.__name__)}"
+                f"memory. Write {self.__name__}{SYNTAX}."
             )
         return self.configure(*configuration)
 
     def configure(
-        self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: int = 0
-    ) -> Callable[..., None]:
+        self, griddim: Sizes, blockdim: Sizes, stream: StreamLike = 0, sharedmem: int = 0
+    ) -> Launcher:
         check_stream(stream, "The order is kernel[grid, block, stream, shared_bytes].")
         return functools.partial(self._launch, griddim, blockdim, operator.index(sharedmem))
 
-    def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Callable[..., None]:
+    def forall(self, ntasks: int, tpb: int = 0, stream: StreamLike = 0, sharedmem: int = 0) -> Launcher:
         """A 1-D launch of at least `ntasks` threads. The kernel must still check its index."""
         if ntasks < 0:
             raise ValueError(f"Can't create ForAll with negative task count: {ntasks}")
@@ -153,21 +153,21 @@ class CUDADispatcher:
         block = tpb or self._max_threads  # the driver suggests the largest block that keeps the GPU full
         return self.configure(-(-ntasks // block), block, stream, sharedmem)
 
-    def _launch(self, grid: Any, block: Any, shared_bytes: int, /, *args: Any, **named: Any) -> None:
+    def _launch(
+        self, grid: Sizes, block: Sizes, shared_bytes: int, /, *args: object, **named: object
+    ) -> None:
         __tracebackhide__ = True  # so that pytest and IPython point at the line that launched
         if self.device:
-            raise RuntimeError(
-                f"Cannot compile a device function as a kernel: {self.__name__} has device=True"
-            )
+            reason = f"{self.__name__} has device=True"
+            raise RuntimeError(f"Cannot compile a device function as a kernel: {reason}")
         if named:
             raise TypeError(f"a launch takes its arguments by position, not as {next(iter(named))}=...")
         transfer = Transfer(follow_pointers(self._with_pointers, args) if self._with_pointers else args)
         try:
             if self._max_threads < MAX_BLOCK_SIZE:
                 self._check_launch_bounds(grid, block)
-            run = launch(
-                self, grid, block, transfer.args, shared_bytes=shared_bytes, **session.current().options
-            )
+            options = session.current().options
+            run = launch(self, grid, block, transfer.args, "sim", shared_bytes=shared_bytes, **options)
         except KernelError as error:
             error.findings = list(map(hints.adapted, error.findings))
             session.announce(self, error)
@@ -177,16 +177,15 @@ class CUDADispatcher:
             self._remember(run.kernel, transfer.args)
         session.announce(self, run)
 
-    def _check_launch_bounds(self, grid: Any, block: Any) -> None:
+    def _check_launch_bounds(self, grid: Sizes, block: Sizes) -> None:
         if (threads := Geometry.of(grid, block).block_size) > self._max_threads:
-            raise invalid_launch(
-                f"a block has {threads:,} threads; this kernel's launch_bounds allow {self._max_threads:,}",
-                "Use a smaller block, or raise launch_bounds.",
-            )
+            limit = f"this kernel's launch_bounds allow {self._max_threads:,}"
+            hint = "Use a smaller block, or raise launch_bounds."
+            raise invalid_launch(f"a block has {threads:,} threads; {limit}", hint)
 
     def _compile_now(self, signature: Signature) -> None:
         """Given a signature, Numba compiles at once: mistakes show at once, and globals are frozen then."""
-        if signature.return_type not in (None, void):
+        if signature.return_type not in (None, types.void):
             raise TypeError(f"a CUDA kernel must have void return type, not {signature.return_type}")
         try:
             compiled = compile_kernel(self, tuple(map(example_of, signature.args)), Geometry.of(1, 1))
@@ -197,39 +196,38 @@ class CUDADispatcher:
             raise
         self.overloads.known[signature.args] = Overload(compiled.kernel, self._max_threads)
 
-    def _remember(self, kernel: ir.Kernel, args: tuple[Any, ...]) -> None:
+    def _remember(self, kernel: ir.Kernel, args: tuple[object, ...]) -> None:
         self._compiled.add(kernel)
         if not self.declared:
             with suppress(TypeError):  # an argument that has no Numba type, such as a dict
                 self.overloads.known[_types_of(args)] = Overload(kernel, self._max_threads)
 
-    def specialize(self, *args: Any) -> CUDADispatcher:
+    def specialize(self, *args: object) -> CUDADispatcher:
         """This kernel, compiled for the types of these arguments only."""
         if self.specialized:
             raise RuntimeError("Dispatcher already specialized")
-        types = _types_of(Transfer(args).args)
-        if types not in self._specializations:
-            kernel = CUDADispatcher(self.py_func, self.device, [parse_signature(types)], self.options)
+        if (key := _types_of(Transfer(args).args)) not in self._specializations:
+            kernel = CUDADispatcher(self.py_func, self.device, [Signature(None, key)], self.options)
             kernel.specialized = True
-            self._specializations[types] = kernel
-        return self._specializations[types]
+            self._specializations[key] = kernel
+        return self._specializations[key]
 
-    def get_shared_mem_per_block(self, signature: Any = None) -> Any:
+    def get_shared_mem_per_block(self, signature: object = None) -> Resource:
         return self._resource("shared_mem_per_block", signature)
 
-    def get_local_mem_per_thread(self, signature: Any = None) -> Any:
+    def get_local_mem_per_thread(self, signature: object = None) -> Resource:
         return self._resource("local_mem_per_thread", signature)
 
-    def get_max_threads_per_block(self, signature: Any = None) -> Any:
+    def get_max_threads_per_block(self, signature: object = None) -> Resource:
         return self._resource("max_threads_per_block", signature)
 
-    def _resource(self, name: str, signature: Any) -> Any:
+    def _resource(self, name: str, signature: object) -> Resource:
         """One number for a given signature or a specialized kernel; else a dict by argument types."""
         if signature is not None:
             return getattr(self.overloads[signature], name)
-        values = {types: getattr(overload, name) for types, overload in self.overloads.known.items()}
+        values = {key: getattr(overload, name) for key, overload in self.overloads.known.items()}
         return next(iter(values.values())) if self.specialized and values else values
 
 
-def _types_of(args: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(map(typeof, as_host(args)))
+def _types_of(args: tuple[object, ...]) -> ArgTypes:
+    return tuple(map(types.typeof, as_host(args)))

@@ -6,20 +6,6 @@ from typing import NoReturn
 
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
 
-__all__ = [
-    "CudaAPIError",
-    "CudaDriverError",
-    "CudaSupportError",
-    "KernelError",
-    "KernelWarning",
-    "NotSimulated",
-    "NumbaDeprecationWarning",
-    "NumbaPendingDeprecationWarning",
-    "NumbaPerformanceWarning",
-    "NumbaWarning",
-    "TypingError",
-]
-
 NEEDS_NUMBA = "it needs Numba itself (pip install numba)"
 TypingError = KernelError  # a kernel that does not compile is a finding like any other
 
@@ -72,7 +58,9 @@ class NumbaPendingDeprecationWarning(NumbaWarning, PendingDeprecationWarning):
     pass
 
 
+def refusal(name: str, reason: str = "") -> str:
+    return f"{name} is not supported by optimumai's simulator" + (f": {reason}" if reason else "")
+
+
 def not_simulated(name: str, reason: str = "") -> NoReturn:
-    raise NotSimulated(
-        f"{name} is not supported by optimumai's simulator" + (f": {reason}" if reason else "")
-    )
+    raise NotSimulated(refusal(name, reason))

@@ -23,8 +23,6 @@ def adapted(finding: Finding) -> Finding:
 
 def _how_to_raise(option: str, size: int | None) -> str:
     """This user never calls `launch`."""
-    flag, argument = (
-        f"--{option.replace('_', '-')} {size or 'N'}",
-        f"{option}={f'{size:_}' if size else 'N'}",
-    )
+    flag = f"--{option.replace('_', '-')} {size or 'N'}"
+    argument = f"{option}={size:_}" if size else f"{option}=N"
     return f"raise the budget with `optimumai run {flag}` or `with cuda.settings({argument}):`"

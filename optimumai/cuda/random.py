@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from optimumai.cuda.api import device_array
-from optimumai.cuda.cudadrv.devicearray import DeviceNDArray, StreamLike
+from optimumai.cuda.cudadrv.devicearray import DeviceNDArray
+from optimumai.cuda.cudadrv.driver import StreamLike
 from optimumai.cuda.standin import HostFunction
 from optimumai.cuda.unsupported import refuse_other_names
 from optimumai.kernels.frontends.python.numba.types import float32, float64, from_dtype, uint64
@@ -29,20 +30,20 @@ TWO_PI = 2 * math.pi
 
 
 class _Generator(HostFunction):
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         with np.errstate(over="ignore"):  # sums are meant to wrap
             return super().__call__(*args, **kwargs)
 
 
 @_Generator
-def _step(s0: Any, s1: Any) -> tuple[Any, Any]:
+def _step(s0: np.uint64, s1: np.uint64) -> tuple[np.uint64, np.uint64]:
     mixed = s0 ^ s1
     rotated = (s0 << uint64(55)) | (s0 >> uint64(9))
     return rotated ^ mixed ^ (mixed << uint64(14)), (mixed << uint64(36)) | (mixed >> uint64(28))
 
 
 @_Generator
-def xoroshiro128p_next(states: Any, index: int) -> Any:
+def xoroshiro128p_next(states: np.ndarray, index: int) -> np.uint64:
     """The next 64 random bits of generator `index`."""
     s0, s1 = states[index]["s0"], states[index]["s1"]
     states[index]["s0"], states[index]["s1"] = _step(s0, s1)
@@ -50,26 +51,26 @@ def xoroshiro128p_next(states: Any, index: int) -> Any:
 
 
 @_Generator
-def xoroshiro128p_uniform_float64(states: Any, index: int) -> Any:
+def xoroshiro128p_uniform_float64(states: np.ndarray, index: int) -> float:
     """A number in [0, 1), from the top 53 bits."""
     return float64(xoroshiro128p_next(states, index) >> uint64(11)) * LAST_BIT
 
 
 @_Generator
-def xoroshiro128p_uniform_float32(states: Any, index: int) -> Any:
+def xoroshiro128p_uniform_float32(states: np.ndarray, index: int) -> float:
     """The float64 number, rounded. As in Numba, one draw in 2**25 rounds up to 1."""
     return float32(xoroshiro128p_next(states, index) >> uint64(11)) * float32(LAST_BIT)
 
 
 @_Generator
-def xoroshiro128p_normal_float32(states: Any, index: int) -> Any:
+def xoroshiro128p_normal_float32(states: np.ndarray, index: int) -> float:
     """A standard normal number by the Box-Muller transform, which takes two draws."""
     radius = math.sqrt(float32(-2) * math.log(xoroshiro128p_uniform_float32(states, index)))
     return float32(radius * math.cos(float32(TWO_PI) * xoroshiro128p_uniform_float32(states, index)))
 
 
 @_Generator
-def xoroshiro128p_normal_float64(states: Any, index: int) -> Any:
+def xoroshiro128p_normal_float64(states: np.ndarray, index: int) -> float:
     """The same in float64. Numba starts from two float32 draws here too."""
     radius = math.sqrt(float64(-2) * math.log(xoroshiro128p_uniform_float32(states, index)))
     return radius * math.cos(float64(TWO_PI) * xoroshiro128p_uniform_float32(states, index))
@@ -85,7 +86,7 @@ def create_xoroshiro128p_states(
 
 
 def init_xoroshiro128p_states(
-    states: Any, seed: int, subsequence_start: int = 0, stream: StreamLike = 0
+    states: DeviceNDArray, seed: int, subsequence_start: int = 0, stream: StreamLike = 0
 ) -> None:
     """Seed a device array of generators. The first is `subsequence_start` jumps into the sequence."""
     if (start := operator.index(subsequence_start)) < 0:

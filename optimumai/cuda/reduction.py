@@ -9,9 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from optimumai.cuda.api import device_array, to_device
-from optimumai.cuda.cudadrv.devicearray import StreamLike
+from optimumai.cuda.cudadrv.driver import StreamLike
 from optimumai.cuda.decorators import jit
+from optimumai.cuda.dispatcher import CUDADispatcher, PyFunc
 from optimumai.kernels.frontends.python.numba import names as cuda
 
 WARP, BLOCK, MOST_BLOCKS = 32, 128, 64
@@ -20,11 +23,11 @@ WARP, BLOCK, MOST_BLOCKS = 32, 128, 64
 class Reduce:
     """Turns a function of two values into a function that reduces a 1-D array with it."""
 
-    def __init__(self, functor: Callable[[Any, Any], Any]) -> None:
+    def __init__(self, functor: PyFunc) -> None:
         self._kernel = _kernel_for(jit(getattr(functor, "py_func", functor), device=True))
 
     def __call__(
-        self, arr: Any, size: int | None = None, res: Any = None, init: Any = 0, stream: StreamLike = 0
+        self, arr: Any, size: int | None = None, res: Any = None, init: float = 0, stream: StreamLike = 0
     ) -> Any:
         """Reduce `arr[:size]` and `init`. The result is returned, or else left in `res[0]` on the device."""
         if arr.ndim != 1:
@@ -48,9 +51,9 @@ class Reduce:
         return None
 
 
-def _kernel_for(combine: Any) -> Any:
+def _kernel_for(combine: Callable[..., Any]) -> CUDADispatcher:
     @jit
-    def reduce(values: Any, partials: Any, init: Any, with_init: bool) -> None:
+    def reduce(values: np.ndarray, partials: np.ndarray, init: float, with_init: bool) -> None:
         slots = cuda.shared.array(BLOCK, values.dtype)
         me, threads = cuda.threadIdx.x, cuda.blockDim.x
         lane = me % WARP

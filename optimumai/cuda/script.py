@@ -44,9 +44,7 @@ def _wait_for_threads(ours: set[threading.Thread]) -> None:
     """Python waits for a script's threads before it exits, and they may still launch kernels."""
     for thread in set(threading.enumerate()) - ours:
         # An executor that was never shut down keeps idle workers until the interpreter itself stops them.
-        target = getattr(thread, "_target", None)
-        pooled = any(
-            getattr(it, "__module__", "").startswith("concurrent.futures") for it in (target, type(thread))
-        )
+        makers = getattr(thread, "_target", None), type(thread)
+        pooled = any(getattr(it, "__module__", "").startswith("concurrent.futures") for it in makers)
         if not thread.daemon and not pooled:
             thread.join()

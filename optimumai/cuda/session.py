@@ -10,33 +10,41 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 from optimumai.cuda.errors import KernelWarning
 from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.runtime.launch import Run
+from optimumai.kernels.sim.machine import EngineName
 
-if TYPE_CHECKING:
-    from optimumai.cuda.dispatcher import CUDADispatcher
-    from optimumai.kernels.runtime.launch import Run
 
-Hook = Callable[["CUDADispatcher", "Run | KernelError"], None]
+class Launched(Protocol):
+    """A `cuda.jit` kernel, as those who hear of its launches see it."""
+
+    __name__: str
+    py_func: Callable[..., object]
+    definition: CodeType
+    last_run: Run | None
+
+
+Hook = Callable[[Launched, Run | KernelError], object]
 
 
 @dataclass(frozen=True, eq=False)
-class Session:
+class LaunchSettings:
     options: dict[str, Any] = field(default_factory=dict)  # keyword arguments of `launch`
     hooks: tuple[Hook, ...] = ()
     warn: bool = True
 
 
-_sessions = [Session()]
+_nested = [LaunchSettings()]  # the innermost last
 _last_run: Run | None = None
 _warned: WeakKeyDictionary[CodeType, set[object]] = WeakKeyDictionary()
 
 
-def current() -> Session:
-    return _sessions[-1]
+def current() -> LaunchSettings:
+    return _nested[-1]
 
 
 @contextmanager
@@ -46,7 +54,7 @@ def settings(
     max_steps: int | None = None,
     max_bytes: int | None = None,
     seed: int | None = None,
-    engine: str | None = None,
+    engine: EngineName | None = None,
     warn: bool | None = None,
     on_launch: Hook | None = None,
 ) -> Iterator[None]:
@@ -57,16 +65,16 @@ def settings(
     """
     given = {"checks": checks, "max_steps": max_steps, "max_bytes": max_bytes, "seed": seed, "engine": engine}
     outer = current()
-    session = Session(
+    session = LaunchSettings(
         outer.options | {name: value for name, value in given.items() if value is not None},
         (*outer.hooks, on_launch) if on_launch else outer.hooks,
         outer.warn if warn is None else warn,
     )
-    _sessions.append(session)
+    _nested.append(session)
     try:
         yield
     finally:
-        _sessions.remove(session)
+        _nested.remove(session)
 
 
 def last_run() -> Run:
@@ -76,13 +84,12 @@ def last_run() -> Run:
     return _last_run
 
 
-def announce(kernel: CUDADispatcher, outcome: Run | KernelError) -> None:
+def announce(kernel: Launched, outcome: Run | KernelError) -> None:
     global _last_run
     _last_run = kernel.last_run = None if isinstance(outcome, KernelError) else outcome
-    session = current()
-    for hook in session.hooks:
+    for hook in current().hooks:
         hook(kernel, outcome)
-    if session.warn and outcome.findings and not isinstance(outcome, KernelError):
+    if current().warn and outcome.findings and not isinstance(outcome, KernelError):
         _warn_once_per_place(kernel.definition, outcome)
 
 

@@ -4,9 +4,9 @@ import difflib
 import sys
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from optimumai.cuda.errors import NotSimulated
+from optimumai.cuda.errors import NotSimulated, refusal
 
 _REASONS = {
     "it compiles nothing for a GPU (`optimumai emit` shows a kernel as CUDA C)": (
@@ -29,19 +29,17 @@ _REASONS = {
 def explain(path: str) -> str:
     """The sentence for a dotted name such as `numba.cuda.compile_ptx`."""
     name = path.rpartition(".")[2]
-    sentence = f"{path} is not supported by optimumai's simulator"
-    return next((f"{sentence}: {why}" for why, names in _REASONS.items() if name in names), sentence)
+    return refusal(path, next((why for why, names in _REASONS.items() if name in names), ""))
 
 
-def refuse_other_names(namespace: dict[str, Any]) -> Callable[[str], NoReturn]:
+def refuse_other_names(namespace: dict[str, object]) -> Callable[[str], NoReturn]:
     """The `__getattr__` for the module with these globals."""
-    module = namespace["__name__"]
+    module = str(namespace["__name__"])
 
     def refuse(name: str) -> NoReturn:
         __tracebackhide__ = True
-        if name.startswith("__") or (
-            "__path__" in namespace and name.isidentifier() and find_spec(f"{module}.{name}")
-        ):
+        may_be_module = "__path__" in namespace and name.isidentifier()
+        if name.startswith("__") or (may_be_module and find_spec(f"{module}.{name}")):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         path = module.removeprefix("optimumai.")
         close = difflib.get_close_matches(name, list(namespace), n=1, cutoff=0.8)

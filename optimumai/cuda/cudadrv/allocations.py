@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from optimumai.cuda.errors import CudaAPIError, NotSimulated
+from optimumai.kernels.geometry import Sizes
 from optimumai.kernels.runtime.device import DEVICE, InvalidPointer, OutOfMemory
 from optimumai.kernels.sim.memory.allocations import mark_written, owner_of, unwritten
 
+Order = Literal["C", "F"]
 OUT_OF_MEMORY = 2  # CUDA_ERROR_OUT_OF_MEMORY
 NOT_CONTIGUOUS = (
     "this array is non-contiguous, and a copy to or from a GPU moves one unbroken run of bytes. "
@@ -19,9 +22,13 @@ NOT_CONTIGUOUS = (
 )
 
 
-def allocate(shape: Any, dtype: Any, strides: Any = None, order: Any = "C", fresh: bool = True) -> np.ndarray:
+def allocate(
+    shape: Sizes, dtype: DTypeLike, strides: Sizes | None = None, order: Order = "C", fresh: bool = True
+) -> np.ndarray:
     """Zeroed memory. If it is `fresh`, a kernel that uses a cell before anything writes it gets a finding."""
-    shape, dtype = _integers("shape", shape), _dtype(dtype)
+    shape, dtype = _integers("shape", shape), np.dtype(dtype)
+    if dtype.hasobject:
+        raise TypeError("a device array holds numbers or records of them, not Python objects")
     if order not in ("C", "F"):
         raise ValueError(f'order must be "C" or "F", not {order!r}')
     try:
@@ -70,7 +77,12 @@ def copy(target: np.ndarray, source: np.ndarray) -> None:
         mark_written(target, ~missing)
 
 
-def array_core(array: Any) -> Any:
+def copy_of(source: np.ndarray, order: Order = "C") -> np.ndarray:
+    copy(target := allocate(source.shape, source.dtype, order=order), source)
+    return target
+
+
+def array_core(array: np.ndarray) -> np.ndarray:
     """The array without its broadcast axes: the cells that really are in memory."""
     if 0 not in array.strides or not array.size:
         return array
@@ -82,15 +94,8 @@ def require_contiguous(array: np.ndarray) -> None:
         raise ValueError(NOT_CONTIGUOUS)
 
 
-def _integers(name: str, given: Any) -> tuple[int, ...]:
+def _integers(name: str, given: Sizes) -> tuple[int, ...]:
     try:
         return tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
     except TypeError:
         raise TypeError(f"{name} must be an integer or a tuple of integers, not {given!r}") from None
-
-
-def _dtype(given: Any) -> np.dtype:
-    dtype = np.dtype(given)
-    if dtype.hasobject:
-        raise TypeError("a device array holds numbers or records of them, not Python objects")
-    return dtype

@@ -7,19 +7,21 @@ that code which works here works there.
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn, Self, TypeGuard
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from optimumai.cuda.cudadrv import allocations
-from optimumai.cuda.cudadrv.allocations import allocate, array_core, require_contiguous
-from optimumai.cuda.cudadrv.driver import Stream, check_stream
+from optimumai.cuda.cudadrv.allocations import Order, allocate, array_core, require_contiguous
+from optimumai.cuda.cudadrv.driver import Stream, StreamLike, check_stream
 from optimumai.cuda.unsupported import refuse_other_names
+from optimumai.kernels.geometry import Sizes
 from optimumai.kernels.runtime.device import DEVICE
 
 errmsg_contiguous_buffer = allocations.NOT_CONTIGUOUS
-StreamLike = Stream | int
+Key = int | np.integer | slice | tuple[int | np.integer | slice, ...] | str  # a record's is a field's name
 
 
 class DeviceNDArrayBase:
@@ -32,6 +34,9 @@ class DeviceNDArrayBase:
     def __simulated_array__(self) -> np.ndarray:
         return self._data
 
+    def _address(self) -> int:
+        return DEVICE.address_of(self._data)
+
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         """The pointer is into simulated memory: `cuda.as_cuda_array` can follow it, and a real GPU cannot."""
@@ -39,7 +44,7 @@ class DeviceNDArrayBase:
         return {
             "shape": data.shape,
             "strides": None if data.flags.c_contiguous else data.strides,
-            "data": (DEVICE.address_of(data) if data.size else 0, False),
+            "data": (self._address() if data.size else 0, False),
             "typestr": data.dtype.str,
             "stream": int(self.stream) or None,
             "version": 3,
@@ -60,7 +65,7 @@ class DeviceNDArrayBase:
     def is_f_contiguous(self) -> bool:
         return self._data.flags.f_contiguous
 
-    def copy_to_device(self, ary: Any, stream: StreamLike = 0) -> None:
+    def copy_to_device(self, ary: object, stream: StreamLike = 0) -> None:
         """Fill this array from a host array, or from another device array with the same layout."""
         check_stream(stream)
         target, source = self._data, ndarray_of(ary)
@@ -72,7 +77,7 @@ class DeviceNDArrayBase:
             _require_same_strides(target, source)
         allocations.copy(target, source.reshape(target.shape))
 
-    def copy_to_host(self, ary: Any = None, stream: StreamLike = 0) -> Any:
+    def copy_to_host(self, ary: np.ndarray | None = None, stream: StreamLike = 0) -> np.ndarray:
         """Copy into `ary`, or into a new NumPy array, and return that."""
         check_stream(stream)
         source = self._data
@@ -92,7 +97,7 @@ class DeviceNDArrayBase:
 class _OnDevice(DeviceNDArrayBase):
     """Memory that the host reaches only by copying."""
 
-    def __init__(self, shape: Any, strides: Any, dtype: Any, stream: StreamLike = 0) -> None:
+    def __init__(self, shape: Sizes, strides: Sizes | None, dtype: DTypeLike, stream: StreamLike = 0) -> None:
         self._adopt(allocate(shape, dtype, strides), stream)
 
     @classmethod
@@ -112,11 +117,9 @@ class _OnDevice(DeviceNDArrayBase):
         return f"<{type(self).__name__} of {self.dtype}, shape {self.shape}; copy_to_host() gives its values>"
 
     def __deepcopy__(self, memo: object) -> Self:
-        data = allocate(self.shape, self.dtype, order="C" if self.is_c_contiguous() else "F")
-        allocations.copy(data, self._data)
-        return self.over(data, self.stream)
+        return self.over(allocations.copy_of(self._data, "C" if self.is_c_contiguous() else "F"), self.stream)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         message = f"{type(self).__name__!r} object has no attribute {name!r}"
         if hasattr(np.ndarray, name) and not name.startswith("_"):
             message += f". It is not a NumPy array: write .copy_to_host().{name}"
@@ -131,17 +134,17 @@ class _OnDevice(DeviceNDArrayBase):
     def bind(self, stream: StreamLike = 0) -> Self:
         return self.over(self._data, stream)
 
-    def _part(self, key: Any) -> np.ndarray:
+    def _part(self, key: Key) -> np.ndarray:
         raise NotImplementedError
 
-    def getitem(self, item: Any, stream: StreamLike = 0) -> Any:
+    def getitem(self, item: Key, stream: StreamLike = 0) -> Any:
         """A view of the same memory; a single number is copied to the host."""
         part = self._part(item)
         if part.ndim:
             return DeviceNDArray.over(part, stream or self.stream)
         return DeviceRecord.over(part, stream or self.stream) if part.dtype.names else part[()]
 
-    def setitem(self, key: Any, value: Any, stream: StreamLike = 0) -> None:
+    def setitem(self, key: Key, value: object, stream: StreamLike = 0) -> None:
         check_stream(stream)
         target, source = self._part(key), ndarray_of(value)
         if source.ndim > target.ndim:
@@ -156,10 +159,10 @@ class _OnDevice(DeviceNDArrayBase):
 class DeviceRecord(_OnDevice):
     """One element of a structured device array, indexed by field name."""
 
-    def __init__(self, dtype: Any, stream: StreamLike = 0) -> None:
+    def __init__(self, dtype: DTypeLike, stream: StreamLike = 0) -> None:
         super().__init__((), (), dtype, stream)
 
-    def _part(self, key: str) -> np.ndarray:
+    def _part(self, key: Key) -> np.ndarray:
         if key not in (self.dtype.names or ()):
             raise KeyError(f"the record has no field {key!r}; its fields are {self.dtype.names}")
         return self._data[key]
@@ -169,54 +172,46 @@ class DeviceNDArray(_OnDevice):
     def __len__(self) -> int:
         return len(self._data)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("`copy=False` is not possible: the values have to be copied from the device")
         return np.asarray(self.copy_to_host(), dtype)
 
-    def _part(self, key: Any) -> np.ndarray:
+    def _part(self, key: Key) -> np.ndarray:
         keys = key if isinstance(key, tuple) else (key,)
-        if not all(
-            isinstance(each, int | np.integer | slice) and not isinstance(each, bool) for each in keys
-        ):
+        if any(isinstance(each, bool) or not isinstance(each, int | np.integer | slice) for each in keys):
             raise TypeError(
                 f"a device array is indexed by integers and slices only, not {key!r}. "
                 "For other indexing, copy_to_host() first."
             )
         return self._data[(*keys, ...)]
 
-    def reshape(self, *newshape: Any, order: Any = "C") -> DeviceNDArray:
+    def reshape(self, *newshape: Any, order: Order = "C") -> DeviceNDArray:
         data = self._data.reshape(*newshape, order=order)
-        if data.shape != self.shape and self.size:
-            if not self._data.flags.forc or not np.may_share_memory(data, self._data):
-                raise NotImplementedError(
-                    "this reshape needs a copy, and a device array's reshape never copies"
-                )
+        is_view = self._data.flags.forc and np.may_share_memory(data, self._data)
+        if data.shape != self.shape and self.size and not is_view:
+            raise NotImplementedError("this reshape needs a copy, and a device array's reshape never copies")
         return self.over(data, self.stream)
 
-    def ravel(self, order: Any = "C", stream: StreamLike = 0) -> DeviceNDArray:
+    def ravel(self, order: Order = "C", stream: StreamLike = 0) -> DeviceNDArray:
         if not self._data.flags.forc:
-            raise NotImplementedError(
-                "ravel of a non-contiguous device array needs a copy, and it never copies"
-            )
+            message = "ravel of a non-contiguous device array needs a copy, and it never copies"
+            raise NotImplementedError(message)
         return self.reshape(self.size, order=order).bind(stream or self.stream)
 
-    def squeeze(self, axis: Any = None, stream: StreamLike = 0) -> DeviceNDArray:
+    def squeeze(self, axis: int | tuple[int, ...] | None = None, stream: StreamLike = 0) -> DeviceNDArray:
         return self.over(self._data.squeeze(axis), stream or self.stream)
 
-    def view(self, dtype: Any) -> DeviceNDArray:
+    def view(self, dtype: DTypeLike) -> DeviceNDArray:
         return self.over(self._data.view(np.dtype(dtype)), self.stream)
 
-    def transpose(self, axes: Any = None) -> DeviceNDArray:
+    def transpose(self, axes: Sequence[int] | None = None) -> DeviceNDArray:
         """Unlike NumPy's, a new C-ordered array and not a view, as in Numba."""
         if axes is not None and tuple(axes) == tuple(range(self.ndim)):
             return self
         if self.ndim != 2:
             raise NotImplementedError("transposing a non-2D DeviceNDArray isn't supported")
-        source = self._data.transpose(axes)
-        target = allocate(source.shape, self.dtype)
-        allocations.copy(target, source)
-        return self.over(target, self.stream)
+        return self.over(allocations.copy_of(self._data.transpose(axes)), self.stream)
 
     T = property(transpose)
 
@@ -234,7 +229,12 @@ class MappedNDArray(DeviceNDArrayBase, np.ndarray):
     def _data(self) -> np.ndarray:  # type: ignore[override]
         return self.view(np.ndarray)
 
-    def __array_wrap__(self, array: np.ndarray, context: Any = None, return_scalar: bool = False) -> Any:
+    def _address(self) -> int:
+        """As on a GPU, one address serves both the host and the device."""
+        DEVICE.adopt(self)
+        return self.ctypes.data
+
+    def __array_wrap__(self, array: np.ndarray, context: object = None, return_scalar: bool = False) -> Any:
         """The result of arithmetic is in ordinary host memory, unless it was done in place."""
         return array[()] if return_scalar else array
 
@@ -243,7 +243,7 @@ class ManagedNDArray(MappedNDArray):
     """Unified memory. Page migration is not modelled, so it behaves as a mapped array."""
 
 
-def is_cuda_ndarray(obj: object) -> bool:
+def is_cuda_ndarray(obj: object) -> TypeGuard[DeviceNDArrayBase]:
     return isinstance(obj, DeviceNDArrayBase)
 
 

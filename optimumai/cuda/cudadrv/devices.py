@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, NoReturn
 
 from optimumai.cuda.errors import not_simulated
 from optimumai.kernels import geometry
@@ -13,7 +13,7 @@ from optimumai.kernels.sim import limits
 
 
 class _Name(str):
-    def decode(self, *args: Any, **kwargs: Any) -> str:
+    def decode(self, *args: object, **kwargs: object) -> str:
         """The name was bytes in the Numba that most courses were written for."""
         return str(self)
 
@@ -50,7 +50,7 @@ class Device:
     INTEGRATED = KERNEL_EXEC_TIMEOUT = TCC_DRIVER = COMPUTE_MODE = MULTI_GPU_BOARD = 0
     PCI_BUS_ID = PCI_DEVICE_ID = PCI_DOMAIN_ID = 0
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         not_simulated(f"the device attribute {name}")
 
     def __repr__(self) -> str:
@@ -78,7 +78,7 @@ class Context:
     device = Device()
     deallocations: ClassVar[list[object]] = []  # waiting to be freed, which here is always done at once
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> NoReturn:
         not_simulated(f"the context's {name}")
 
     def get_memory_info(self) -> MemoryInfo:

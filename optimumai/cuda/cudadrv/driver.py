@@ -45,7 +45,7 @@ class Stream:
         yield self
         self.synchronize()
 
-    def add_callback(self, callback: Callable[[Stream, int, Any], object], arg: Any = None) -> None:
+    def add_callback(self, callback: Callable[[Stream, int, Any], object], arg: object = None) -> None:
         """Call `callback(stream, status, arg)` once the work queued so far is done: that is, now."""
         callback(self, 0, arg)
 
@@ -61,6 +61,9 @@ class Stream:
         return future
 
 
+StreamLike = Stream | int  # 0 is the default stream
+
+
 class Event:
     """A point in a stream. Its clock is the host's, so it times the simulation and not a GPU."""
 
@@ -68,7 +71,7 @@ class Event:
         self.timing = timing
         self.recorded_at: float | None = None
 
-    def record(self, stream: Stream | int = 0) -> None:
+    def record(self, stream: StreamLike = 0) -> None:
         check_stream(stream)
         self.recorded_at = time.perf_counter()
 
@@ -78,7 +81,7 @@ class Event:
     def synchronize(self) -> None:
         """Wait for the work before the event, which is already done."""
 
-    def wait(self, stream: Stream | int = 0) -> None:
+    def wait(self, stream: StreamLike = 0) -> None:
         check_stream(stream)
 
     def elapsed_time(self, evtend: Event) -> float:
@@ -90,9 +93,8 @@ def event_elapsed_time(evtstart: Event, evtend: Event) -> float:
     if not (evtstart.timing and evtend.timing):
         raise CudaAPIError(INVALID_HANDLE, "an event made with timing=False holds no time")
     if evtstart.recorded_at is None or evtend.recorded_at is None:
-        raise CudaAPIError(
-            INVALID_HANDLE, "call record() on both events before asking for the time between them"
-        )
+        message = "call record() on both events before asking for the time between them"
+        raise CudaAPIError(INVALID_HANDLE, message)
     return (evtend.recorded_at - evtstart.recorded_at) * 1000
 
 

@@ -6,9 +6,10 @@ is how a pointer into freed memory is known. Streams are not modelled: each laun
 
 from __future__ import annotations
 
+import math
 import threading
 from typing import Literal, NamedTuple
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -30,16 +31,14 @@ class InvalidPointer(ValueError):
 
 
 class DevicePointer(NamedTuple):
-    allocation: (
-        np.ndarray
-    )  # all its bytes. A null or dangling pointer's has none, and any access is a finding.
+    allocation: np.ndarray  # all its bytes. A null or dangling pointer's has none, so any access is a finding
     offset: int
 
 
 class Device:
     def __init__(self) -> None:
-        self._live: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()  # by address
-        self._addresses: dict[int, int] = {}  # by the id of an owner, which may since have gone
+        self._live: WeakValueDictionary[int, np.ndarray] = WeakValueDictionary()  # each allocation, by its id
+        self._starts: dict[int, int] = {}  # likewise, once its address has been asked for
         self._held: dict[int, np.ndarray] = {}
         self._next = FIRST_ADDRESS
         self._lock = threading.Lock()
@@ -48,10 +47,10 @@ class Device:
         self, shape: tuple[int, ...], dtype: np.dtype, order: Literal["C", "F"] = "C", fresh: bool = True
     ) -> np.ndarray:
         """Zeroed memory that lasts as long as the array. If it is `fresh`, using an unwritten cell is a finding."""
-        if np.prod(shape, dtype=object) * dtype.itemsize > CAPACITY:
+        if math.prod(shape) * dtype.itemsize > CAPACITY:
             raise OutOfMemory(f"out of memory: {shape} of {dtype} is more than the device's 80 GiB")
         array = fresh_array(shape, dtype, order) if fresh else np.zeros(shape, dtype, order)
-        self.address_of(array)
+        self.adopt(array)
         return array
 
     def malloc(self, size: int) -> int:
@@ -61,28 +60,35 @@ class Device:
         return address
 
     def free(self, address: int) -> None:
-        if self._held.pop(address, None) is None:
+        if (array := self._held.pop(address, None)) is None:
             raise InvalidPointer(f"{address:#x} did not come from malloc, or has been freed already")
-        self._live.pop(address, None)
+        del self._live[id(owner_of(array))]
+
+    def adopt(self, array: np.ndarray) -> np.ndarray:
+        """Count its memory as the device's, for as long as that lives. Returns the whole allocation."""
+        owner = owner_of(array)
+        self._live[id(owner)] = owner
+        return owner
 
     def address_of(self, array: np.ndarray) -> int:
         """Of its first element. Memory that the device has not seen before is its own from now on."""
-        owner = owner_of(array)
+        owner = self.adopt(array)
         low, high = byte_bounds(owner)
         with self._lock:
-            if self._live.get(self._addresses.get(id(owner), 0)) is not owner:
-                self._live[self._next], self._addresses[id(owner)] = owner, self._next
+            if id(owner) not in self._starts:
+                self._starts[id(owner)] = self._next
+                finalize(owner, self._starts.pop, id(owner))
                 # The gap keeps a pointer one past the end with its own allocation.
                 self._next += ((high - low) // ALIGNMENT + 2) * ALIGNMENT
-            return self._addresses[id(owner)] + address_of(array) - low
+        return self._starts[id(owner)] + address_of(array) - low
 
     def follow(self, address: int) -> DevicePointer:
         """Managed and mapped memory also answer to their addresses on the host."""
-        for start, owner in list(self._live.items()):
+        for key, owner in list(self._live.items()):
             low, high = byte_bounds(owner)
-            if start <= address <= start + high - low or low <= address < high:
-                offset = address - (start if address >= FIRST_ADDRESS else low)
-                return DevicePointer(np.asarray(owner).ravel("K").view(np.uint8), offset)
+            start = low if low <= address < high else self._starts.get(key)
+            if start is not None and start <= address <= start + high - low:
+                return DevicePointer(np.asarray(owner).ravel("K").view(np.uint8), address - start)
         if 0 <= address < NULL_PAGE:
             return _dangling("null")
         if FIRST_ADDRESS <= address < self._next:

@@ -84,3 +84,20 @@ def test_a_numba_pointer_outlives_its_array():
     with pytest.raises(KernelError) as caught:
         clear[1, 1](address)
     assert [found.code for found in caught.value.findings] == ["use_after_free"]
+
+
+def test_a_device_forgets_the_arrays_that_have_gone():
+    device = Device()
+    arrays = [device.allocate((4,), U8) for _ in range(100)]
+    addresses = list(map(device.address_of, arrays))
+    del arrays
+    assert device.bytes_in_use == 0 and not device._starts
+    assert device.address_of(device.allocate((4,), U8)) > max(addresses)
+
+
+@pytest.mark.parametrize("make", [cuda.managed_array, cuda.mapped_array])
+def test_memory_that_the_host_shares_has_one_address(make):
+    shared = make(4)
+    assert shared[1:].device_ctypes_pointer.value == shared.ctypes.data + 8
+    cuda.from_cuda_array_interface(shared[1:].__cuda_array_interface__)[0] = 5
+    assert shared.tolist() == [0, 5, 0, 0]
