@@ -8,6 +8,8 @@ from textwrap import indent
 
 import click
 
+from optimumai.cli.options import POSITIVE, WHOLE
+from optimumai.kernels.grading.author import scaffold, verify
 from optimumai.kernels.grading.challenges.catalog import BUILT_IN, find_folders, folders_in
 from optimumai.kernels.grading.errors import ChallengeError, suggest
 
@@ -24,21 +26,14 @@ def command() -> None:
 )
 def new(name: str, parent: Path) -> None:
     """Make a small, working challenge called NAME, to edit into yours."""
-    from optimumai.kernels.grading.author import scaffold
-
-    try:
-        folder = scaffold(name, parent)
-    except ChallengeError as error:
-        raise click.ClickException(str(error)) from None
+    folder = scaffold(name, parent)
     click.echo(f"Made {folder}. Edit its files, then run: optimumai author check {shlex.quote(str(folder))}")
 
 
 @command.command()
 @click.argument("targets", nargs=-1)
-@click.option(
-    "--seeds", type=click.IntRange(min=1), default=1, help="How many seeds to grade each kernel on."
-)
-@click.option("--first-seed", type=click.IntRange(min=0), default=0, help="The seed to start from.")
+@click.option("--seeds", type=POSITIVE, default=1, help="How many seeds to grade each kernel on.")
+@click.option("--first-seed", type=WHOLE, default=0, help="The seed to start from.")
 @click.option("--quiet", "-q", is_flag=True, help="Show only what is wrong.")
 def check(targets: tuple[str, ...], seeds: int, first_seed: int, quiet: bool) -> None:
     """Prove that starters fall short, solutions get full marks, and wrong kernels fail as stated.
@@ -46,12 +41,7 @@ def check(targets: tuple[str, ...], seeds: int, first_seed: int, quiet: bool) ->
     A target is a challenge's folder, a folder of challenges, or a built-in challenge's name.
     With none, all the built-in challenges are checked.
     """
-    from optimumai.kernels.grading.author import verify
-
-    try:
-        folders = [folder for target in targets or [str(BUILT_IN)] for folder in _folders(target)]
-    except ChallengeError as error:
-        raise click.ClickException(str(error)) from None
+    folders = [folder for target in targets or [str(BUILT_IN)] for folder in _folders(target)]
     checked = problems = 0
     for folder in folders:
         for verdict in verify(folder, range(first_seed, first_seed + seeds)):
@@ -59,9 +49,8 @@ def check(targets: tuple[str, ...], seeds: int, first_seed: int, quiet: bool) ->
             problems += not verdict.ok
             if not (verdict.ok and quiet):
                 mark = click.style("ok  ", fg="green") if verdict.ok else click.style("FAIL", fg="red")
-                click.echo(
-                    f"{mark} {folder.name}/{verdict.program}: {indent(verdict.detail, ' ' * 7).lstrip()}"
-                )
+                detail = indent(verdict.detail, " " * 7).lstrip()
+                click.echo(f"{mark} {folder.name}/{verdict.program}: {detail}")
     click.echo(f"Challenges: {len(folders)}. Kernels: {checked}. Problems: {problems}.")
     if problems:
         raise SystemExit(1)
@@ -71,7 +60,6 @@ def _folders(target: str) -> list[Path]:
     if Path(target).exists():
         return folders_in(target)
     if target not in (built_in := find_folders()):
-        raise ChallengeError(
-            f"{target} is neither a folder nor a built-in challenge. {suggest(target, built_in)}"
-        )
+        advice = suggest(target, built_in)
+        raise ChallengeError(f"{target} is neither a folder nor a built-in challenge. {advice}")
     return [built_in[target]]

@@ -7,12 +7,17 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from rich.console import Console, RenderableType
 
+from optimumai.kernels.runtime.launch import Run
 from optimumai.report.terminal import Page
+
+if TYPE_CHECKING:
+    from optimumai.kernels.grading.feedback.result import Result
 
 console = Console(markup=False, emoji=False, highlight=False)
 errors = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -25,17 +30,26 @@ def show(*parts: RenderableType, to: Console = console) -> None:
     to.print(Page(parts), crop=False)
 
 
-def show_json(data: Any) -> None:
+def show_json(data: object) -> None:
     click.echo(json.dumps(_finite(data), indent=2))
 
 
-def _finite(data: Any) -> Any:
+def _finite(data: object) -> object:
     """JSON has no NaN or infinity, so they become null."""
     if isinstance(data, dict):
         return {key: _finite(value) for key, value in data.items()}
     if isinstance(data, list | tuple):
         return list(map(_finite, data))
     return None if isinstance(data, float) and not math.isfinite(data) else data
+
+
+def save_page(subject: Run | Result | None, path: Path) -> None:
+    """It is announced on stderr, which leaves stdout to --json."""
+    if subject is None:
+        show("", f"{path} was not written, because the kernel did not get to run.", to=errors)
+    else:
+        subject.to_html(path)
+        show("", f"Saved {path}. Open it in a browser.", to=errors)
 
 
 @contextmanager

@@ -7,9 +7,9 @@ import math
 import re
 import textwrap
 from importlib.util import decode_source
+from itertools import groupby
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
 import click
 import numpy as np
@@ -17,8 +17,10 @@ import numpy as np
 from optimumai.cli import options
 from optimumai.kernels.backends.arrays import dense_strides
 from optimumai.kernels.backends.launching import generated
+from optimumai.kernels.backends.specialise import Generated
 from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
-from optimumai.kernels.geometry import Geometry
+from optimumai.kernels.geometry import Geometry, Sizes
+from optimumai.kernels.grading.judging.trial import Submission
 from optimumai.kernels.grading.workbench import KernelWorkbench
 
 _ARRAY = re.compile(r"(\w+)\[(\d{1,18}(?:,\d{1,18})*)\]")
@@ -31,7 +33,7 @@ def _dimensions(ctx: click.Context, param: click.Parameter, text: str | None) ->
     return None if text is None else tuple(map(int, text.split(",")))
 
 
-def _argument(text: str) -> Any:
+def _argument(text: str) -> SimpleNamespace | float:
     """A number, or an array's type and shape; no memory is taken for it."""
     try:
         if array := _ARRAY.fullmatch(text.replace(" ", "")):
@@ -42,22 +44,17 @@ def _argument(text: str) -> Any:
             return number
     except (TypeError, ValueError, SyntaxError):
         pass
-    raise click.BadParameter(
-        f"{text[:60]!r} is neither a number nor like float32[512,64].", param_hint="--arg"
-    )
+    message = f"{text[:60]!r} is neither a number nor like float32[512,64]."
+    raise click.BadParameter(message, param_hint="--arg")
 
 
-def _arguments(texts: tuple[str, ...]) -> tuple[Any, ...]:
+def _arguments(texts: tuple[str, ...]) -> tuple[object, ...]:
     """Neighbouring NAME=... arguments make one dict, as a challenge's `inp` is."""
-    args: list[Any] = []
-    for text in texts:
-        name, named, value = text.rpartition("=")
-        if named and not (args and isinstance(args[-1], dict)):
-            args.append({})
-        if named:
-            args[-1][name] = _argument(value)
-        else:
-            args.append(_argument(value))
+    args: list[object] = []
+    for named, group in groupby(texts, lambda text: "=" in text):
+        parts = [text.rpartition("=") for text in group]
+        values = [(name, _argument(value)) for name, _, value in parts]
+        args += [dict(values)] if named else [value for _, value in values]
     return tuple(args)
 
 
@@ -80,8 +77,8 @@ def command(
     language: str,
     name: str | None,
     texts: tuple[str, ...],
-    grid: Any,
-    block: Any,
+    grid: Sizes | None,
+    block: Sizes | None,
     challenge_dirs: tuple[Path, ...],
 ) -> None:
     """Print the code that a GPU would run, for a challenge's solution or a kernel in a FILE. It needs no GPU.
@@ -110,8 +107,8 @@ def command(
     args = _arguments(texts)
     if name is not None and not texts:
         case = workbench.get_challenge(name).task.case()
-        (inp, out), (grid, block) = case.arrays(), case.launch(grid or formulas[0], block or formulas[1])
-        args = (*inp.values(), out) if getattr(kernel, "dialect", "ctx") == "cuda" else (inp, out)
+        grid, block = case.launch(grid or formulas[0], block or formulas[1])
+        args = Submission(kernel).arguments(*case.arrays())
     elif grid is None or block is None:
         raise click.UsageError(f"say how {function or name} is launched, as in: {_EXAMPLE}")
     geometry = Geometry.of(grid, block)
@@ -130,16 +127,15 @@ def _only_kernel(module: TextModule, challenges: list[str]) -> str:
     functions = [node for node in module.tree.body if isinstance(node, ast.FunctionDef)]
     defined = list(dict.fromkeys(function.name for function in functions))
     used = {node.id for function in functions for node in ast.walk(function) if isinstance(node, ast.Name)}
-    kernels = [name for name in defined if name in challenges] or [
-        name for name in defined if name not in used
-    ]
+    answers = [name for name in defined if name in challenges]
+    kernels = answers or [name for name in defined if name not in used]
     if len(kernels) != 1:
         among = f"Name one of {', '.join(defined)} after the file" if defined else "It defines no function"
         raise click.ClickException(f"which kernel in {module.filename}? {among}.")
     return kernels[0]
 
 
-def _with_launch(code: Any, geometry: Geometry, language: str) -> str:
+def _with_launch(code: Generated, geometry: Geometry, language: str) -> str:
     grid, block = (", ".join(map(str, sizes)) for sizes in (geometry.grid, geometry.block))
     slots = enumerate(code.program.slots)
     values = ", ".join(str(code.numbers.get(k, slot.variable.name)) for k, slot in slots)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import click
 
@@ -14,18 +14,26 @@ from optimumai.cli.console import errors, show, show_json
 from optimumai.kernels import backends
 from optimumai.kernels.backends.drivers import driver
 from optimumai.kernels.backends.measuring import profiler
-from optimumai.kernels.geometry import Geometry
+from optimumai.kernels.geometry import Geometry, Sizes
 from optimumai.kernels.grading.challenges.challenge import Challenge
 from optimumai.kernels.grading.workbench import KernelWorkbench
 from optimumai.kernels.runtime.launch import launch
 from optimumai.report.terminal import table
 
-Counts = Mapping[str, int]
+Counted = Mapping[str, int]  # by counter
 
 FORMAT = 1
 SEEDS = 8
 BUILDS = ("cuda", "verbatim")
 HEADINGS = ("load sectors", "store sectors", "load wavefronts", "store wavefronts")
+
+
+class Profiled(NamedTuple):
+    name: str
+    simulator: Counted
+    gpu: Counted
+    gpu_verbatim: Counted
+    difference: str
 
 
 @click.group("gpu")
@@ -48,20 +56,17 @@ def counters(names: tuple[str, ...], challenge_dirs: tuple[Path, ...], as_json: 
     with errors.status("Profiling"):
         simulated = list(map(_simulated, challenges))  # first, so that a faulty kernel never reaches the GPU
         folders = [f"--challenges={folder}" for folder in challenge_dirs]
-        counts = profiler.profile(
-            [sys.executable, "-m", "optimumai", "gpu", "launch", *folders, "--", *names]
-        )
-    if len(counts) != len(BUILDS) * len(challenges):
-        raise click.ClickException(
-            f"Nsight Compute saw {len(counts)} of {len(BUILDS) * len(challenges)} launches."
-        )
+        profiled = [sys.executable, "-m", "optimumai", "gpu", "launch", *folders, "--", *names]
+        counts = profiler.profile(profiled)
+    if len(counts) != (launches := len(BUILDS) * len(challenges)):
+        raise click.ClickException(f"Nsight Compute saw {len(counts)} of {launches} launches.")
     rows = list(map(_compared, challenges, simulated, counts[::2], counts[1::2]))
     if as_json:
-        return show_json({"format": FORMAT, "device": driver.device().name, "challenges": rows})
+        figures = [row._asdict() for row in rows]
+        return show_json({"format": FORMAT, "device": driver.device().name, "challenges": figures})
     show(table(map(_cells, rows), "<>>>><", ("", *HEADINGS, "")), "")
-    equal, verbatim = (
-        sum(row[build] == row["simulator"] for row in rows) for build in ("gpu", "gpu_verbatim")
-    )
+    equal = sum(row.gpu == row.simulator for row in rows)
+    verbatim = sum(row.gpu_verbatim == row.simulator for row in rows)
     return show(
         "Where two figures are given, they are the simulator's and then the GPU's.",
         f"On {driver.device().name}, {equal} of {len(rows)} kernels have the simulator's four counts as compiled, "
@@ -89,7 +94,7 @@ def _challenges(names: Sequence[str], challenge_dirs: Sequence[Path]) -> list[Ch
     return list(map(workbench.get_challenge, names or workbench.list_challenges()))
 
 
-def _solution(challenge: Challenge) -> tuple[Any, Any, Any, Any]:
+def _solution(challenge: Challenge) -> tuple[object, Sizes, Sizes, Sequence[object]]:
     program, case = challenge.programs["solution"], challenge.task.case()
     return program.kernel, *case.launch(program.grid, program.block), case.arrays()
 
@@ -99,7 +104,7 @@ def _simulated(challenge: Challenge, seed: int = 0) -> dict[str, int]:
     return {counter: getattr(report, counter) for counter in profiler.METRICS}
 
 
-def _compared(challenge: Challenge, simulator: Counts, gpu: Counts, verbatim: Counts) -> dict[str, Any]:
+def _compared(challenge: Challenge, simulator: Counted, gpu: Counted, verbatim: Counted) -> Profiled:
     if gpu == simulator:
         why = ""
     elif verbatim == simulator:
@@ -110,10 +115,9 @@ def _compared(challenge: Challenge, simulator: Counts, gpu: Counts, verbatim: Co
         differing = [counter for counter in simulator if verbatim[counter] != simulator[counter]]
         varies = all(any(other[counter] != simulator[counter] for other in others) for counter in differing)
         why = "its addresses depend on the order of atomics" if varies else "unexplained"
-    counts = {"simulator": simulator, "gpu": gpu, "gpu_verbatim": verbatim}
-    return {"name": challenge.name, **counts, "difference": why}
+    return Profiled(challenge.name, simulator, gpu, verbatim, why)
 
 
-def _cells(row: Mapping[str, Any]) -> list[str]:
-    pairs = zip(row["simulator"].values(), row["gpu"].values(), strict=True)
-    return [row["name"], *(f"{a:,}" if a == b else f"{a:,} / {b:,}" for a, b in pairs), row["difference"]]
+def _cells(row: Profiled) -> list[str]:
+    pairs = zip(row.simulator.values(), row.gpu.values(), strict=True)
+    return [row.name, *(f"{a:,}" if a == b else f"{a:,} / {b:,}" for a, b in pairs), row.difference]

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from optimumai.cli import options
 from optimumai.cli.console import errors, progress_bar, show
+from optimumai.cli.options import FOLDER, POSITIVE
+from optimumai.kernels.grading.classroom import gradebook, gradescope, job
+from optimumai.kernels.grading.classroom.assignment import Assignment, load_assignment
+from optimumai.kernels.grading.classroom.gradebook import CSV, FEEDBACK, JSON, earned, printable
+from optimumai.kernels.grading.classroom.roster import Document, read_class
 from optimumai.report.terminal import table
-
-if TYPE_CHECKING:
-    from optimumai.kernels.grading.classroom.assignment import Assignment
-    from optimumai.kernels.grading.classroom.job import Marks
+from optimumai.report.wording import abridged, counted, headed
 
 DEFAULT_OUT = Path("grades")
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -27,12 +31,8 @@ _LOG_EVERY = 10  # seconds, where there is no terminal for a bar
 @click.command("grade")
 @click.argument("plan", metavar="ASSIGNMENT", type=click.Path(exists=True, path_type=Path))
 @click.argument("submissions", required=False, type=click.Path(exists=True, path_type=Path))
-@click.option(
-    "--out", "-o", type=click.Path(file_okay=False, path_type=Path), help="Where to write. Default: grades."
-)
-@click.option(
-    "--jobs", "-j", type=click.IntRange(min=1), help="How many workers. Default: one for each core."
-)
+@click.option("--out", "-o", type=FOLDER, help="Where to write. Default: grades.")
+@click.option("--jobs", "-j", type=POSITIVE, help="How many workers. Default: one for each core.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option(
     "--timeout",
@@ -65,17 +65,13 @@ def command(
     SUBMISSIONS is a .py file, a notebook, or a folder with a file or a subfolder for each student.
     Run it again to resume, or to grade only what has changed. The exit status is 1 if a mark is left open.
     """
-    from optimumai.kernels.grading.classroom import gradescope
-    from optimumai.kernels.grading.classroom.assignment import load_assignment
-
     if submissions is not None and submissions.suffix.lower() == ".toml":
         plan, submissions = submissions, plan
     if plan.is_dir() or plan.suffix.lower() in (".py", ".ipynb"):
         raise click.UsageError("give the assignment's TOML file too: optimumai grade hw.toml submissions")
     if (submissions is None) == (autograder is None):
-        raise click.UsageError(
-            "give either SUBMISSIONS to grade, or --gradescope ZIP to build an autograder."
-        )
+        choice = "SUBMISSIONS to grade, or --gradescope ZIP to build an autograder"
+        raise click.UsageError(f"give either {choice}.")
     for path, suffix in ((autograder, ".zip"), (results, ".json")):
         if path is not None and path.suffix.lower() != suffix:  # or a slip would overwrite someone's work
             raise click.UsageError(f"{path.name} must end in {suffix}.")
@@ -90,36 +86,36 @@ def command(
     elif results is not None:
         gradescope.write_results(assignment, submissions, results, timeout)
     else:
-        _grade(assignment, submissions, out, jobs, scheduler, timeout)
+        out = _folder_for(assignment, submissions, out)
+        students = _students(assignment, submissions, out)
+        out.mkdir(parents=True, exist_ok=True)
+        grade = partial(job.grade_class, jobs=jobs, scheduler=scheduler, timeout=timeout or job.TIMEOUT)
+        with _progress() as progress:
+            marks = grade(assignment, students, out / job.STORE, progress=progress)
+        gradebook.write_gradebook(out, assignment, marks, submissions)
+        _summarise(assignment, marks, out)
 
 
-def _grade(
-    assignment: Assignment,
-    submissions: Path,
-    out: Path | None,
-    jobs: int | None,
-    scheduler: str | None,
-    timeout: float | None,
-) -> None:
-    from optimumai.kernels.grading.classroom import gradebook, job
-    from optimumai.kernels.grading.classroom.roster import read_class
-
+def _folder_for(assignment: Assignment, submissions: Path, out: Path | None) -> Path:
     if out is None and gradebook.holds_other_grades(DEFAULT_OUT, assignment, submissions):
-        raise click.ClickException(
-            f"{DEFAULT_OUT} holds the grades of another assignment or class. Choose a folder with --out."
-        )
+        remedy = "Choose a folder with --out."
+        raise click.ClickException(f"{DEFAULT_OUT} holds the grades of another assignment or class. {remedy}")
     out = out or DEFAULT_OUT
     if out.resolve() == submissions.resolve():
         raise click.UsageError("--out cannot be the folder of submissions.")
+    return out
+
+
+def _students(assignment: Assignment, submissions: Path, out: Path) -> dict[str, tuple[Document, ...]]:
     folders = [problem.challenge.folder for problem in assignment.problems]
     roster = read_class(submissions, [out, assignment.path, *folders, *(folder.parent for folder in folders)])
     for path in roster.ignored:
-        show(
-            gradebook.printable(f"Warning: ignored {path}, which is no .py file, notebook or folder."),
-            to=errors,
-        )
-    out.mkdir(parents=True, exist_ok=True)
+        show(printable(f"Warning: ignored {path}, which is no .py file, notebook or folder."), to=errors)
+    return roster.students
 
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
     with progress_bar("Grading") as bar:
         logged = None
 
@@ -133,22 +129,10 @@ def _grade(
                 logged = None
             logged = logged or time.monotonic()
 
-        marks = job.grade_class(
-            assignment,
-            roster.students,
-            out / job.STORE,
-            jobs=jobs,
-            scheduler=scheduler,
-            timeout=timeout or job.TIMEOUT,
-            progress=progress,
-        )
-    gradebook.write_gradebook(out, assignment, marks, submissions)
-    _summarise(assignment, marks, out)
+        yield progress
 
 
-def _summarise(assignment: Assignment, marks: Marks, out: Path) -> None:
-    from optimumai.kernels.grading.classroom.gradebook import CSV, FEEDBACK, JSON, earned, printable
-
+def _summarise(assignment: Assignment, marks: job.Marks, out: Path) -> None:
     rows = []
     for problem in assignment.problems:
         given = [own[problem.name] for own in marks.values()]
@@ -157,15 +141,14 @@ def _summarise(assignment: Assignment, marks: Marks, out: Path) -> None:
         mean = f"{sum(points) / len(points):.1f} / {problem.points:g}" if points else ""
         rows.append([problem.name, *(str(counts[status]) for status in _STATUSES), mean])
     show(table(rows, "<>>>>>>", ["challenge", *_STATUSES, "mean"]), "")
-    students = f"{len(marks):,} student{'s' * (len(marks) != 1)}"
-    show(f"Graded {students}. In {out}: {CSV}, {JSON} and {FEEDBACK}/.")
+    show(f"Graded {counted(len(marks), 'student')}. In {out}: {CSV}, {JSON} and {FEEDBACK}/.")
     left = [
-        printable(f"  {student}, {name}: {mark.headline}")
+        printable(f"{student}, {name}: {mark.headline}")
         for student, own in marks.items()
         for name, mark in own.items()
         if mark.score is None
     ]
     if left:
-        more = [f"  ... and {len(left) - _SHOWN:,} more"] * (len(left) > _SHOWN)
-        show("", 'These have no mark. Another run tries the "not graded" ones again.', *left[:_SHOWN], *more)
+        headline = 'These have no mark. Another run tries the "not graded" ones again.'
+        show("", headed(headline, abridged(left, _SHOWN)))
         raise SystemExit(1)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import asdict
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,12 @@ import click
 from rich.text import Text
 
 from optimumai.cli import options
-from optimumai.cli.console import show, show_json
-from optimumai.cli.pages import save_page
+from optimumai.cli.console import save_page, show, show_json
+from optimumai.kernels.backends import detect, require
 from optimumai.kernels.grading.workbench import KernelWorkbench
 from optimumai.report.terminal import hanging, indented, sentence
 
-KINDS = {"write": "", "fix": "find the bug", "speed": "make it fast"}
+KINDS = {"fix": " (find the bug)", "speed": " (make it fast)"}
 
 
 class Setting(click.ParamType):
@@ -27,12 +28,14 @@ class Setting(click.ParamType):
     def __init__(self, needed: bool) -> None:
         self.needed = needed
 
-    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[str | None, int]:
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[str, int]:
         name, _, number = (part.strip() for part in value.rpartition("="))
         digits = number.replace("_", "").replace(",", "")
         if not digits.isdecimal() or len(digits) > 18 or (self.needed and not name):
             self.fail(f"{value!r} is not like {'TILE=8' if self.needed else '512 or n=512'}.", param, ctx)
-        return name or None, int(digits)
+        return name, int(digits)
 
 
 @click.command("kernel")
@@ -45,11 +48,11 @@ class Setting(click.ParamType):
     multiple=True,
     help="Set the main sizes, or one by name.",
 )
-@click.option("--tile", type=click.IntRange(min=1), metavar="N", help="Short for --set TILE=N.")
+@click.option("--tile", type=options.POSITIVE, metavar="N", help="Short for --set TILE=N.")
 @click.option(
     "--set", "constants", type=Setting(needed=True), metavar="NAME=N", multiple=True, help="Set a constant."
 )
-@click.option("--seed", type=click.IntRange(min=0), default=0, metavar="N", help="Use other random data.")
+@click.option("--seed", type=options.WHOLE, default=0, metavar="N", help="Use other random data.")
 @click.option("--gpu", metavar="NAME", help="Estimate the time on this GPU, such as h100 or t4.")
 @click.option("--compare", is_flag=True, help="Time every backend on this machine's GPU.")
 @options.page
@@ -58,7 +61,12 @@ class Setting(click.ParamType):
 @options.as_json
 @click.pass_context
 def command(
-    ctx: click.Context, name: str | None, backends: bool, challenge_dirs: Any, as_json: bool, **choices: Any
+    ctx: click.Context,
+    name: str | None,
+    backends: bool,
+    challenge_dirs: tuple[Path, ...],
+    as_json: bool,
+    **choices: Any,
 ) -> None:
     """List the kernels, or take the lesson on the one called NAME.
 
@@ -83,23 +91,16 @@ def _list_kernels(workbench: KernelWorkbench, as_json: bool) -> None:
         return
     width = max(len(entry.name) for entry in entries)
     for chapter, members in groupby(entries, lambda entry: entry.chapter):
-        rows = [
-            hanging(
-                Text(f"  {entry.name:<{width}} ", "cyan"),
-                Text.assemble(entry.title, (f" ({kind})" if (kind := KINDS.get(entry.kind)) else "", "dim")),
-            )
-            for entry in members
-        ]
+        rows = []
+        for entry in members:
+            title = Text.assemble(entry.title, (KINDS.get(entry.kind, ""), "dim"))
+            rows.append(hanging(Text(f"  {entry.name:<{width}} ", "cyan"), title))
         show(Text(chapter, "bold"), *rows, "")
-    show(
-        sentence(f"Take a lesson:        `optimumai kernel {entries[0].name}`"),
-        sentence("Write them yourself:  `optimumai start my_course`"),
-    )
+    show(sentence(f"Take a lesson:        `optimumai kernel {entries[0].name}`"))
+    show(sentence("Write them yourself:  `optimumai start my_course`"))
 
 
 def _list_backends(as_json: bool) -> None:
-    from optimumai.kernels.backends import detect
-
     statuses = detect()
     if as_json:
         show_json([asdict(status) for status in statuses])
@@ -117,15 +118,15 @@ def _teach(
     name: str,
     as_json: bool,
     *,
-    sizes: Any,
+    sizes: Iterable[tuple[str, int]],
     tile: int | None,
-    constants: Any,
+    constants: Iterable[tuple[str, int]],
     seed: int,
     gpu: str | None,
     compare: bool,
     page: Path | None,
 ) -> None:
-    from optimumai.cli.lesson import hardware, output, sections
+    from optimumai.cli.lesson import output, sections
     from optimumai.cli.lesson.model import Lesson
     from optimumai.cli.lesson.sizes import make_room, resize, with_constants
 
@@ -133,8 +134,10 @@ def _teach(
     lesson = Lesson(with_constants(workbench.get_challenge(name), chosen), seed)
     resize(lesson, sizes)
     make_room(lesson, fixed=chosen)
-    hardware.check_request(gpu, compare)
-    parts = chain(sections.core(lesson), hardware.sections(lesson, gpu, compare), sections.closing(lesson))
+    options.check_gpu(gpu)
+    if compare:
+        require("gpu")  # now, and not at the end of the lesson
+    parts = sections.all_of(lesson, gpu, compare)
     if as_json:
         show_json(output.lesson_data(lesson, parts))
     else:

@@ -54,7 +54,9 @@ class Commands(click.Group):
         module = import_module(f"{__package__}.{COMMANDS[name]}")
         return module.command if hasattr(module, "command") else getattr(module, name)
 
-    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] == "help" and not ctx.resilient_parsing:
             if args[1:]:
                 return self.resolve_command(ctx, [*args[1:], "--help"])
@@ -78,7 +80,7 @@ class Commands(click.Group):
         tolerate_narrow_encodings()
         return super().main(*args, **options)
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt:

@@ -6,6 +6,10 @@ from pathlib import Path
 
 import click
 
+POSITIVE = click.IntRange(min=1)
+WHOLE = click.IntRange(min=0)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 challenge_dirs = click.option(
     "--challenges",
@@ -20,18 +24,24 @@ dialect = click.option(
     type=click.Choice(["ctx", "cuda"]),
     help="ctx is plain functions; cuda is Numba's @cuda.jit. Default: the course folder's, or else ctx.",
 )
-seed = click.option(
-    "--seed", type=click.IntRange(min=0), metavar="N", help="Grade on the data of an earlier result."
-)
+seed = click.option("--seed", type=WHOLE, metavar="N", help="Grade on the data of an earlier result.")
+
+
+def check_gpu(name: str | None) -> None:
+    """Refuse a wrong --gpu now, and not after a long run."""
+    if name is not None:
+        from optimumai.kernels import timing
+
+        try:
+            timing.gpu_named(name)
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--gpu") from None
 
 
 def _in_a_folder(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
     if path is not None and not path.parent.is_dir():
         raise click.BadParameter(f"there is no folder {path.parent}.")
-    if path is not None and path.suffix.lower() not in (
-        ".html",
-        ".htm",
-    ):  # or a slip would overwrite a kernel
+    if path is not None and path.suffix.lower() not in (".html", ".htm"):  # or a slip would overwrite code
         raise click.BadParameter(f"{path.name} must end in .html.")
     return path
 

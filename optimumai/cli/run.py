@@ -10,15 +10,20 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import optimumai
+from optimumai.cli import options
+from optimumai.cli.console import show, show_json
 from optimumai.cli.main import INTERRUPTED
-
-if TYPE_CHECKING:
-    from optimumai.kernels.runtime.execution import KernelSummary
+from optimumai.cli.options import POSITIVE, WHOLE
+from optimumai.cli.run_report import KernelReport, report
+from optimumai.cuda.aliases import numba_on_simulator
+from optimumai.cuda.script import run_script
+from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.runtime.execution import Execution
 
 JSON_VERSION = 1
 STDOUT, STDERR = 1, 2
@@ -29,13 +34,9 @@ STDOUT, STDERR = 1, 2
     "--json", "as_json", is_flag=True, help="Print the report as JSON. The script prints to stderr."
 )
 @click.option("--no-checks", is_flag=True, help="Do not look for races or uninitialized values.")
-@click.option("--max-steps", type=click.IntRange(min=1), metavar="N", help="The step budget of each launch.")
-@click.option(
-    "--max-bytes", type=click.IntRange(min=1), metavar="N", help="The memory budget of each launch."
-)
-@click.option(
-    "--seed", type=click.IntRange(min=0), metavar="N", help="Try another order of atomics and threads."
-)
+@click.option("--max-steps", type=POSITIVE, metavar="N", help="The step budget of each launch.")
+@click.option("--max-bytes", type=POSITIVE, metavar="N", help="The memory budget of each launch.")
+@click.option("--seed", type=WHOLE, metavar="N", help="Try another order of atomics and threads.")
 @click.option("--gpu", metavar="NAME", help="Estimate each kernel's time on this GPU, such as h100.")
 @click.option(
     "--html",
@@ -58,56 +59,39 @@ def command(
     Options go before SCRIPT; what follows it is the script's own. The exit status is the script's, or 1 if
     the script succeeded although a kernel had an error.
     """
-    from optimumai.cuda.aliases import numba_on_simulator
-    from optimumai.cuda.script import run_script
-    from optimumai.kernels.runtime.execution import Execution
-
-    _check_before_running(script, gpu, html)
+    _check_before_running(script, html)
+    options.check_gpu(gpu or None)
     execution = Execution()
     with numba_on_simulator(checks=not no_checks, warn=False, on_launch=execution.record, **limits):
         with _stdout_to_stderr() if as_json else nullcontext():
             script_status = _status_of(run_script(script, args))
     status = script_status or int(execution.failures > 0)
 
-    kernels = execution.kernels
-    estimates = [it.largest.estimate(gpu) if gpu and it.largest else None for it in kernels]
-    pages = _write_pages(kernels, html) if html else [None] * len(kernels)
+    kernels = [KernelReport(summary, gpu) for summary in execution.kernels]
+    if html:
+        _write_pages(kernels, html)
     if as_json:
-        from optimumai.cli.console import show_json
-
         head = {"version": JSON_VERSION, "script": script, "checks": not no_checks}
         head |= {"script_exit_code": script_status, "exit_code": status}
-        show_json(head | {"kernels": list(map(_as_json, kernels, estimates, pages))})
+        show_json(head | {"kernels": [kernel.to_dict() for kernel in kernels]})
         # The script's exit handlers have yet to run, and may print.
         atexit.register(os.dup2, STDERR, STDOUT)
     else:
-        from optimumai.cli.console import show
-        from optimumai.cli.run_report import report
-
-        show(*report(kernels, estimates, pages, checks=not no_checks))
+        show(*report(kernels, checks=not no_checks))
     _mention_misplaced_options(script, args)
     sys.exit(status)
 
 
-def _check_before_running(script: str, gpu: str | None, html: Path | None) -> None:
+def _check_before_running(script: str, html: Path | None) -> None:
     """A mistake in the options should not come to light only after a long run."""
     if script.endswith(".ipynb"):
-        raise click.UsageError(
-            f"{script} is a notebook. Put %load_ext optimumai in its first cell and run it."
-        )
+        remedy = "Put %load_ext optimumai in its first cell and run it."
+        raise click.UsageError(f"{script} is a notebook. {remedy}")
     if html and not html.parent.is_dir():
         raise click.BadParameter(f"there is no folder {html.parent}", param_hint="--html")
     if html and html.suffix.lower() == ".py":
-        raise click.BadParameter(
-            f"this would overwrite {html.name}; name the page to write", param_hint="--html"
-        )
-    if gpu:
-        from optimumai.kernels import timing
-
-        try:
-            timing.gpu_named(gpu)
-        except ValueError as error:
-            raise click.BadParameter(str(error), param_hint="--gpu") from None
+        message = f"this would overwrite {html.name}; name the page to write"
+        raise click.BadParameter(message, param_hint="--html")
 
 
 @contextmanager
@@ -127,8 +111,6 @@ def _stdout_to_stderr() -> Iterator[None]:
 
 def _status_of(ending: BaseException | None) -> int:
     """Say how the script ended as Python would, and give the status that Python would."""
-    from optimumai.kernels.diagnostics.findings import KernelError
-
     sys.stdout.flush()
     if isinstance(ending, SystemExit):
         if ending.code is None or isinstance(ending.code, int):
@@ -137,9 +119,8 @@ def _status_of(ending: BaseException | None) -> int:
     elif isinstance(ending, KernelError):
         # The report has the findings in full, so this only says where the script stopped.
         package = os.path.dirname(optimumai.__file__) + os.sep
-        frames = [
-            it for it in traceback.extract_tb(ending.__traceback__) if not it.filename.startswith(package)
-        ]
+        stack = traceback.extract_tb(ending.__traceback__)
+        frames = [frame for frame in stack if not frame.filename.startswith(package)]
         lines = ["Traceback (most recent call last):\n", *traceback.format_list(frames)]
         print(*lines, f"KernelError: {ending.findings[0].message}", sep="", file=sys.stderr)
     elif ending is not None and type(ending).__name__ != "BdbQuit":  # leaving the debugger is no crash
@@ -147,38 +128,17 @@ def _status_of(ending: BaseException | None) -> int:
     return 0 if ending is None else INTERRUPTED if isinstance(ending, KeyboardInterrupt) else 1
 
 
-def _write_pages(kernels: list[KernelSummary], first: Path) -> list[Path | None]:
+def _write_pages(kernels: list[KernelReport], first: Path) -> None:
     """A kernel's page shows its first failed launch, or else its largest."""
-    pages: list[Path | None] = []
-    for number, kernel in enumerate(kernels, 1):
-        run, page = kernel.telling_run, None
-        if run is not None:
-            name = re.sub(r"\W", "", kernel.name)
-            page = first.with_stem(f"{first.stem}-{number}-{name}") if any(pages) else first
-            page.write_text(run.to_html(), encoding="utf-8")
-        pages.append(page)
-    if not any(pages):
+    from optimumai.report.html import picture
+
+    drawn = [(number, it) for number, it in enumerate(kernels, 1) if it.summary.telling_run]
+    for number, kernel in drawn:
+        name = re.sub(r"\W", "", kernel.summary.name)
+        kernel.page = first if number == drawn[0][0] else first.with_stem(f"{first.stem}-{number}-{name}")
+        picture(kernel.summary).to_html(kernel.page)
+    if not drawn:
         click.echo(f"{first.name} was not written, because no kernel got to run.", err=True)
-    return pages
-
-
-def _as_json(kernel: KernelSummary, estimate: Any, page: Path | None) -> dict[str, Any]:
-    run = kernel.largest
-    return {
-        "name": kernel.name,
-        "file": kernel.file,
-        "line": kernel.line,
-        "launches": kernel.launches,
-        "failed_launches": kernel.failures,
-        "engines": dict(kernel.engines),
-        "findings": [finding.to_dict() for finding in kernel.findings],
-        "totals": kernel.totals.to_dict(),
-        "grid": run and run.geometry.grid,
-        "block": run and run.geometry.block,
-        "io_report": run and run.io_report.to_dict(),
-        "estimate": estimate and estimate.to_dict(),
-        "html": page and str(page),
-    }
 
 
 def _mention_misplaced_options(script: str, args: tuple[str, ...]) -> None:

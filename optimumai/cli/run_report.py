@@ -4,40 +4,69 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.text import Text
 
 from optimumai.kernels.diagnostics.spans import file_name
-from optimumai.kernels.geometry import Dim3
 from optimumai.kernels.runtime.execution import KernelSummary
-from optimumai.report.terminal import findings_view, heading, io_view
+from optimumai.report.terminal import findings_view, heading, io_view, spaced
+from optimumai.report.wording import counted, launch_shape
 
 
-def report(
-    kernels: Sequence[KernelSummary], estimates: Sequence[Any], pages: Sequence[Path | None], checks: bool
-) -> Iterator[RenderableType]:
-    for kernel, estimate, page in zip(kernels, estimates, pages, strict=True):
-        yield heading(f"{kernel.name} ({file_name(kernel.file)}, line {kernel.line})")
-        yield _launches(kernel)
+class KernelReport:
+    def __init__(self, summary: KernelSummary, gpu: str | None) -> None:
+        self.summary = summary
+        self.estimate = summary.largest.estimate(gpu) if gpu and summary.largest else None
+        self.page: Path | None = None
+
+    def to_dict(self) -> dict[str, object]:
+        kernel, run = self.summary, self.summary.largest
+        return {
+            "name": kernel.name,
+            "file": kernel.file,
+            "line": kernel.line,
+            "launches": kernel.launches,
+            "failed_launches": kernel.failures,
+            "engines": dict(kernel.engines),
+            "findings": [finding.to_dict() for finding in kernel.findings],
+            "totals": kernel.totals.to_dict(),
+            "grid": run and run.geometry.grid,
+            "block": run and run.geometry.block,
+            "io_report": run and run.io_report.to_dict(),
+            "estimate": self.estimate and self.estimate.to_dict(),
+            "html": self.page and str(self.page),
+        }
+
+    def parts(self) -> Iterator[RenderableType]:
+        kernel, totals = self.summary, self.summary.totals
+        title = f"{kernel.name} ({file_name(kernel.file)}, line {kernel.line})"
+        yield Group(heading(title), _launches(kernel))
         if kernel.findings:
-            yield from ("", findings_view(kernel.findings))
+            yield findings_view(kernel.findings)
         if kernel.largest is not None:
-            yield from _counts(kernel)
-        if estimate is not None:
-            yield from ("", str(estimate))
-        if page is not None:
-            yield from ("", Text(f"Picture: {page}", overflow="ignore", no_wrap=True))
-    yield from ("", _verdict(kernels, checks))
+            yield io_view(kernel.largest.io_report)
+        if (finished := kernel.engines.total()) > 1:
+            yield (
+                f"All {finished:,} together: {totals.global_loads:,} global loads, {totals.global_stores:,} "
+                f"global stores, {totals.flops:,} flops, efficiency {totals.efficiency:.1%}"
+            )
+        if self.estimate is not None:
+            yield str(self.estimate)
+        if self.page is not None:
+            yield Text(f"Picture: {self.page}", overflow="ignore", no_wrap=True)
+
+
+def report(kernels: Sequence[KernelReport], checks: bool) -> list[RenderableType]:
+    return [*(spaced(it.parts()) for it in kernels), "", _verdict([it.summary for it in kernels], checks)]
 
 
 def _launches(kernel: KernelSummary) -> str:
-    text = _count(kernel.launches, "launch", "launches")
+    text = counted(kernel.launches, "launch", "launches")
     if kernel.failures:
         text += ", which failed" if kernel.launches == 1 else f", of which {kernel.failures:,} failed"
     if run := kernel.largest:
-        shape = f"{_sizes(run.geometry.grid, 'block')} of {_sizes(run.geometry.block, 'thread')}"
+        shape = launch_shape(run.geometry)
         which = "the largest that finished" if kernel.failures else "the largest"
         text += f"; {shape}" if kernel.launches == 1 else f"; the table is for {which}, {shape}"
         if run.engine != "lockstep":
@@ -45,34 +74,13 @@ def _launches(kernel: KernelSummary) -> str:
     return text
 
 
-def _counts(kernel: KernelSummary) -> Iterator[RenderableType]:
-    assert kernel.largest is not None
-    yield from ("", io_view(kernel.largest.io_report))
-    if (finished := kernel.engines.total()) > 1:
-        totals = kernel.totals
-        yield ""
-        yield (
-            f"All {finished:,} together: {totals.global_loads:,} global loads, {totals.global_stores:,} "
-            f"global stores, {totals.flops:,} flops, efficiency {totals.efficiency:.1%}"
-        )
-
-
 def _verdict(kernels: Sequence[KernelSummary], checks: bool) -> Text:
     if not kernels:
         return Text("No kernel was launched.", "yellow")
     severities = [finding.severity for kernel in kernels for finding in kernel.findings]
-    found = [_count(severities.count(kind), kind) for kind in ("error", "warning") if kind in severities]
-    launches = _count(sum(kernel.launches for kernel in kernels), "launch", "launches")
-    text = f"{launches} of {_count(len(kernels), 'kernel')}: {' and '.join(found) or 'no findings'}."
+    found = [counted(severities.count(kind), kind) for kind in ("error", "warning") if kind in severities]
+    launches = counted(sum(kernel.launches for kernel in kernels), "launch", "launches")
+    text = f"{launches} of {counted(len(kernels), 'kernel')}: {' and '.join(found) or 'no findings'}."
     if not checks:
         text += "\nRaces and uninitialized values were not looked for."
     return Text(text, "bold red" if "error" in severities else "yellow" if found else "green")
-
-
-def _sizes(sizes: Dim3, noun: str) -> str:
-    used = 3 if sizes.z > 1 else 2 if sizes.y > 1 else 1
-    return " x ".join(f"{size:,}" for size in sizes[:used]) + f" {noun}{'s' * (sizes != (1, 1, 1))}"
-
-
-def _count(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"

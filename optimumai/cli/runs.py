@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import click
+from rich.console import RenderableType
 from rich.text import Text
 
 from optimumai.cli import options
 from optimumai.cli.console import errors, show, show_json
+from optimumai.kernels.backends.drivers.resources import Resources
 from optimumai.kernels.backends.measuring import records
 from optimumai.kernels.backends.measuring.measurement import Measurement, duration
 from optimumai.kernels.backends.measuring.records import Record, Row
@@ -56,9 +57,8 @@ def show_run(run: str | None, as_json: bool) -> None:
     record = _find(run)
     if as_json:
         return show_json(record.to_dict())
-    return show(
-        Text(f"{record.title} at {record.sizes}: run {record.id}, {_when(record)}", "bold"), "", *view(record)
-    )
+    title = f"{record.title} at {record.sizes}: run {record.id}, {_when(record)}"
+    return show(Text(title, "bold"), "", *view(record))
 
 
 @command.command("compare")
@@ -75,19 +75,15 @@ def compare_runs(runs: tuple[str, ...], as_json: bool) -> None:
     before = _find(runs[0]) if runs else _predecessor(after)
     changes = records.changes(before, after)
     if as_json:
-        show_json(
-            {"before": before.id, "after": after.id, "verdicts": {it.name: it.verdict for it in changes}}
-        )
+        verdicts = {change.name: change.verdict for change in changes}
+        show_json({"before": before.id, "after": after.id, "verdicts": verdicts})
     else:
         rows = [
             (it.name, _time(it.before), _time(it.after), Text(it.verdict, COLOURS.get(it.verdict, "")))
             for it in changes
         ]
-        show(
-            Text(f"{after.title} at {after.sizes}", "bold"),
-            "",
-            table(rows, "<>><", ("", before.id, after.id, "")),
-        )
+        title = Text(f"{after.title} at {after.sizes}", "bold")
+        show(title, "", table(rows, "<>><", ("", before.id, after.id, "")))
         if before.device != after.device:
             show("", f"These ran on different GPUs: {before.device}, then {after.device}.")
         if any(time and time.trust in ("low", "unknown") for it in changes for time in (it.before, it.after)):
@@ -96,40 +92,30 @@ def compare_runs(runs: tuple[str, ...], as_json: bool) -> None:
         raise SystemExit(1)
 
 
-def view(record: Record) -> list[Any]:
+def view(record: Record) -> list[RenderableType]:
     """The times, the resources, and what to make of them."""
     timed = [(row, row.time) for row in record.rows if row.time]
-    parts: list[Any] = []
+    parts: list[RenderableType] = []
     if timed:
-        header = ("", "median", "95%", "p10–p90", record.rate(timed[0][1])[1], "peak", "speed")
-        parts += [table([_timing(record, *pair) for pair in timed], "<>>>>><", header), ""]
         first = timed[0][1]
-        parts += [
-            f"{record.device}, {first.samples} samples each, cold L2. Speed is against: {record.baseline}."
-        ]
+        header = ("", "median", "95%", "p10–p90", record.rate(first)[1], "peak", "speed")
+        parts += [table([_timing(record, *pair) for pair in timed], "<>>>>><", header), ""]
+        method = f"{record.device}, {first.samples} samples each, cold L2"
+        parts.append(f"{method}. Speed is against: {record.baseline}.")
         trusts = dict.fromkeys((time.trust, time.conditions) for _, time in timed)
         for trust in trusts:
             names = [row.name for row, time in timed if (time.trust, time.conditions) == trust]
             which = f" for {'; '.join(names)}" if len(trusts) > 1 else ""
             parts.append(f"Trust {trust[0]}{which}: {trust[1]}.")
     if compiled := [(row.name, row.resources) for row in record.rows if row.resources]:
-        rows = [
-            (
-                name,
-                str(it.registers),
-                f"{it.spill_bytes:,}",
-                f"{it.shared_bytes:,}",
-                f"{it.occupancy or 0:.0%}",
-            )
-            for name, it in compiled
-        ]
+        rows = [(name, *_resources(it)) for name, it in compiled]
         parts += ["", table(rows, "<>>>>", ("", "registers", "spilled B", "shared B", "occupancy"))]
         parts += [Text(f"Warning: {name}: {it.warning}", "yellow") for name, it in compiled if it.warning]
     missing = [f"{row.name} has no time: {row.problem}." for row in record.rows if not row.time]
     return [*parts, "", *missing] if missing else parts
 
 
-def _timing(record: Record, row: Row, time: Measurement) -> tuple[Any, ...]:
+def _timing(record: Record, row: Row, time: Measurement) -> tuple[str | Text, ...]:
     rate, _, share = record.rate(time)
     speed = "baseline" if row.name == record.baseline else f"{row.speedup or 0:.2f}× {row.verdict}"
     return (
@@ -141,6 +127,10 @@ def _timing(record: Record, row: Row, time: Measurement) -> tuple[Any, ...]:
         f"{share:.0%}" if share >= 0.01 else "<1%",
         Text(speed, COLOURS.get(row.verdict or "", "")),
     )
+
+
+def _resources(it: Resources) -> tuple[str, ...]:
+    return str(it.registers), f"{it.spill_bytes:,}", f"{it.shared_bytes:,}", f"{it.occupancy or 0:.0%}"
 
 
 def _time(time: Measurement | None) -> str:

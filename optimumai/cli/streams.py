@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import io
 import sys
-from typing import Any
 
 # One character for one, so that tables stay aligned.
 PLAIN = dict(zip("✓✗—–•·×µ→▸…─│━╸╺█░≈“”‘’", "+x--*.xu>>.-|===#.~\"\"''", strict=True))
@@ -18,6 +17,7 @@ def tolerate_narrow_encodings() -> None:
             stream.reconfigure(errors="optimumai.plain")
 
 
-def _plain(error: Any) -> tuple[str, int]:
+def _plain(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
     missing = error.object[error.start : error.end]
     return "".join(PLAIN.get(symbol) or ascii(symbol)[1:-1] for symbol in missing), error.end

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from optimumai.kernels.grading.feedback.result import SHOWN_FINDINGS, SHOWN_LINES, cannot_run
+from optimumai.kernels.diagnostics.findings import Finding
+from optimumai.kernels.grading.feedback.result import SHOWN_FINDINGS, SHOWN_LINES, Result, cannot_run
 from optimumai.kernels.grading.tasks.par import figure
 from optimumai.report.terminal import findings_view, hanging, indented, sentence, table
-
-if TYPE_CHECKING:
-    from optimumai.kernels.diagnostics.findings import Finding
-    from optimumai.kernels.grading.feedback.result import Result
+from optimumai.report.wording import abridged
 
 UNREADABLE = "Your kernel could not be read."
 
@@ -45,15 +41,8 @@ def _success_view(result: Result) -> RenderableType:
     score = f"Score: {result.percent}%, over {result.cases} cases."
     parts: list[RenderableType] = [Text(score + " Full marks also need par." * (result.score < 1))]
     if result.par:
-        rows = [
-            (
-                standing.measure.replace("_", " "),
-                figure(standing.measured),
-                f"{'at most' if standing.at_most else 'at least'} {figure(standing.limit)}",
-                Text("✓", "green") if standing.met else Text("✗", "yellow"),
-            )
-            for standing in result.par
-        ]
+        marks = {True: Text("✓", "green"), False: Text("✗", "yellow")}
+        rows = [(x.measure.replace("_", " "), figure(x.measured), x.bound, marks[x.met]) for x in result.par]
         parts.append(table(rows, "<>><", ("", "yours", "par", "")))
     # The table has the figures with which the advice on a missed goal begins.
     shorter = {str(standing): standing.advice for standing in result.par}
@@ -69,7 +58,5 @@ def _verdict(mark: Text, headline: str, parts: list[RenderableType]) -> Renderab
 
 
 def _printed(output: str) -> list[RenderableType]:
-    lines = output.splitlines()
-    if len(lines) > SHOWN_LINES:
-        lines[SHOWN_LINES:] = [f"... and {len(lines) - SHOWN_LINES:,} more lines"]
+    lines = abridged(output.splitlines(), SHOWN_LINES, " lines")
     return [Group("It printed:", indented(Text("\n".join(lines))))] if lines else []

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, chop_cells
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
@@ -18,20 +17,14 @@ from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
+from optimumai.kernels.diagnostics.findings import Finding
 from optimumai.kernels.diagnostics.spans import file_name
-
-if TYPE_CHECKING:
-    from optimumai.kernels.diagnostics.findings import Finding
-    from optimumai.kernels.sim.counters.report import IOReport
+from optimumai.kernels.sim.counters.report import APPROXIMATE, IOReport
 
 MAX_WIDTH = 100
 CODE = "cyan"
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_MARKDOWN = {
-    "markdown.code": CODE,
-    "markdown.item.bullet": "dim",
-    "markdown.item.number": "dim",
-}
+_MARKDOWN = {"markdown.code": CODE, "markdown.item.bullet": "dim", "markdown.item.number": "dim"}
 
 
 class Page:
@@ -159,15 +152,20 @@ def table(rows: Iterable[Sequence[str | Text]], align: str, header: Sequence[str
     """Columns without borders. `align` has a "<" or a ">" for each; right-aligned figures never wrap."""
     result = Table(box=None, show_header=bool(header), header_style="dim", pad_edge=False)
     for side, title in zip(align, header or [""] * len(align), strict=True):
-        justify = "right" if side == ">" else "left"
-        result.add_column(Text(title), justify=justify, no_wrap=side == ">", overflow="fold")  # type: ignore[arg-type]
+        right = side == ">"
+        result.add_column(Text(title), justify="right" if right else "left", no_wrap=right, overflow="fold")
     for row in rows:
         result.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
     return result
 
 
+def spaced(parts: Iterable[RenderableType]) -> RenderableType:
+    """With a blank line between each two."""
+    return Group(*[it for part in parts for it in ("", part)][1:])
+
+
 def findings_view(findings: Iterable[Finding]) -> RenderableType:
-    return Group(*[part for finding in findings for part in ("", _finding(finding))][1:])
+    return spaced(map(_finding, findings))
 
 
 def _finding(finding: Finding) -> RenderableType:
@@ -185,10 +183,9 @@ def _finding(finding: Finding) -> RenderableType:
         action = party.action and f"thread {party.thread} of block {party.block} {party.action}"
         if said := (action + (more if party is finding else "")).strip():
             parts.append(indented(Text(said, colour), 7))
-        for caller in dict.fromkeys(party.callers):
-            shown = None
-            parts.append(indented(sentence(f"{caller.describe(party.file)}:"), 7))
-            parts.append(Source(caller.source.strip(), caller.line, digits=4))
+        for caller in dict.fromkeys(party.callers):  # unnumbered, so that it is not taken for a faulty line
+            call = sentence(f"{caller.describe(party.file)}: ", "dim")
+            parts.append(indented(call + Text(caller.source.strip(), "not dim"), 7))
     if finding.hint:
         parts.append(indented(sentence(finding.hint)))
     return Group(*parts)
@@ -207,15 +204,11 @@ def io_view(report: IOReport) -> RenderableType:
         ("divergent branches", report.divergent_branches, ""),
         ("flops", report.flops, f"{report.arithmetic_intensity:.3g} for each byte moved"),
     ]
-    cells = [
-        (name, f"{count:,}", remark) for name, count, remark in rows if count or name.startswith("global")
-    ]
+    cells = [(name, f"{count:,}", remark) for name, count, remark in rows if count or "global" in name]
     moved = f"{report.bytes_needed:,} bytes needed, {report.bytes_moved:,} moved"
     cells.append(("efficiency", f"{report.efficiency:.1%}", moved))
     parts: list[RenderableType] = [table([(a, Text(b, "bold"), Text(c, "dim")) for a, b, c in cells], "<><")]
     if report.approximate:
-        from optimumai.kernels.sim.counters.report import APPROXIMATE
-
         parts += ["", Text(APPROXIMATE, "dim")]
     if report.advice:
         parts.append("")

@@ -1,10 +1,10 @@
 from click.testing import CliRunner
 
-from optimumai.cli.author import command
+from optimumai.cli.main import main
 
 
 def run(*arguments):
-    return CliRunner().invoke(command, [str(argument) for argument in arguments])
+    return CliRunner().invoke(main, ["author", *map(str, arguments)])
 
 
 def test_new_then_check(tmp_path):

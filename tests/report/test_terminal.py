@@ -8,6 +8,7 @@ from rich.console import Console
 
 from optimumai.kernels import Finding, launch
 from optimumai.kernels.diagnostics.findings import OtherAccess
+from optimumai.kernels.diagnostics.spans import Caller
 from optimumai.report.terminal import Markdown, Page, Source, findings_view, io_view
 
 
@@ -59,3 +60,14 @@ def test_code_in_prose_is_marked_by_colour_or_by_backticks(coloured):
     assert rendered(Markdown("a row of `a`"), **options) == (
         "a row of \x1b[36ma\x1b[0m\n" if coloured else "a row of `a`\n"
     )
+
+
+def test_a_call_stands_under_its_thread_and_stays_text():
+    call = Caller("get", "main.py", 9, 5, "    y = get(s, i)  # [red]`a`")
+    place = {"file": "k.py", "line": 2, "source": "    return s[i]", "block": 0, "thread": 2}
+    fault = Finding("out_of_bounds", "error", "too far", **place, action="reads s[8]", callers=(call, call))
+    assert rendered(findings_view([fault])).splitlines()[1:] == [
+        "   2 │ return s[i]",
+        "       thread 2 of block 0 reads s[8]",
+        "       in `get`, called on line 9 of main.py: y = get(s, i)  # [red]`a`",
+    ]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from pathlib import Path
-from typing import Any
 
 from rich.console import Group, RenderableType
 
@@ -16,14 +15,8 @@ from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
 from optimumai.kernels.grading.challenges.challenge import Challenge
 from optimumai.kernels.grading.feedback.result import SHOWN_FINDINGS, Result
 from optimumai.kernels.grading.grader import grade
-from optimumai.kernels.grading.submissions.answers import (
-    Answer,
-    Beside,
-    find_answer,
-    names_offered,
-    read_source,
-)
-from optimumai.kernels.grading.submissions.notebooks import Joined, join_cells, read_cells
+from optimumai.kernels.grading.submissions import answers
+from optimumai.kernels.grading.submissions.notebooks import Joined, join_cells, legend, read_cells
 from optimumai.report.terminal import findings_view, indented
 
 _DEFINED_OR_SUBMITTED = re.compile(r"""(?:\bdef\s+|\bsubmit\(\s*["'])(\w+)""")
@@ -37,13 +30,13 @@ def names_answered(path: Path) -> set[str]:
     """Every name that could be that of a challenge which the file answers, if only in a broken cell."""
     source, cells = _read(path)
     broken = {name for cell, _ in cells.skipped for name in _DEFINED_OR_SUBMITTED.findall(cell)}
-    return names_offered(TextModule(source, str(path), Beside(path))) | broken
+    return answers.names_offered(TextModule(source, str(path), answers.Beside(path))) | broken
 
 
 def _read(path: Path) -> tuple[str, Joined]:
     """The code, and the cells that it came from. A Python file has none."""
     if not is_notebook(path):
-        return read_source(path), Joined()
+        return answers.read_source(path), Joined()
     cells = join_cells(read_cells(path), str(path))
     return cells.source, cells
 
@@ -54,15 +47,15 @@ class Attempt:
     def __init__(self, challenge: Challenge, path: Path) -> None:
         self.challenge, self.path = challenge, path
         self.source, self.cells, self.has_breakpoint = "", Joined(), False
-        self.answer: Answer | None = None
+        self.answer: answers.Answer | None = None
         self.result: Result | None = None
         self.problems: list[Finding] = []
         try:
             self.source, self.cells = _read(path)
-            module = TextModule(self.source, str(path), Beside(path))
+            module = TextModule(self.source, str(path), answers.Beside(path))
             # Debugging executes the file, which only Jupyter can do for a notebook.
             self.has_breakpoint = not is_notebook(path) and _has_breakpoint(module.tree)
-            self.answer = find_answer(module, challenge.name)
+            self.answer = answers.find_answer(module, challenge.name)
         except KernelError as error:
             self.problems = error.findings
 
@@ -81,20 +74,12 @@ class Attempt:
 
     def view(self) -> RenderableType:
         verdict = unreadable_view(self.problems) if self.result is None else result_view(self.result)
-        notes = [self._legend(), findings_view(self.skipped) if self.skipped else ""]
+        findings = self.problems if self.result is None else self.result.findings[:SHOWN_FINDINGS]
+        places = legend(findings, {str(self.path): self.cells} if self.cells.places else {})
+        notes = ["\n".join(places), findings_view(self.skipped) if self.skipped else ""]
         return Group(verdict, *(indented(Group("", note)) for note in notes if note))
 
-    def _legend(self) -> str:
-        """A notebook's lines are numbered through all its cells, so say where they are."""
-        findings = self.problems if self.result is None else self.result.findings[:SHOWN_FINDINGS]
-        parties = [party for finding in findings for party in (finding, finding.other) if party]
-        lines = {it.line for it in parties if it.line and it.file == str(self.path) and self.cells.places}
-        return "\n".join(
-            "Line {0} is line {2} of code cell {1}.".format(line, *self.cells.places[line - 1])
-            for line in sorted(lines)
-        )
-
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         if self.result is not None:
             return self.result.to_dict()
         problems = self.problems + self.skipped

@@ -11,7 +11,7 @@ import pdb
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from types import FrameType, TracebackType
 
 from optimumai.cli.console import show
 from optimumai.cli.course.attempt import Attempt
@@ -20,6 +20,8 @@ from optimumai.kernels.grading.feedback.result import cannot_run
 from optimumai.kernels.grading.judging.trial import Submission
 from optimumai.kernels.grading.program import execute
 from optimumai.report.terminal import heading, sentence
+
+Stack = list[tuple[FrameType, int]]
 
 COMMANDS = (
     "It stops the first thread to get there. To choose one, put it under an `if`.\n"
@@ -38,19 +40,17 @@ class Debugger(pdb.Pdb):
         super().__init__(skip=["optimumai.*", "numpy.*", "contextlib"], nosigint=True, readrc=False)
         self.stopped = False
 
-    def on_breakpoint(self, *args: Any, **keywords: Any) -> None:
+    def on_breakpoint(self, *args: object, **keywords: object) -> None:
         if (running := current()) is None:
             return  # in a grid function, say
         self.stopped = True
         self.prompt = "(block {}, thread {}) ".format(*running.who)
         self.set_trace(sys._getframe(1))
 
-    def get_stack(self, frame: Any, traceback: Any) -> tuple[list[Any], int]:
+    def get_stack(self, frame: FrameType | None, traceback: TracebackType | None) -> tuple[Stack, int]:
         stack = super().get_stack(frame, traceback)[0]
-        theirs = [
-            it for it in stack if not self.is_skipped_module(it[0].f_globals.get("__name__", ""))
-        ] or stack
-        return theirs, len(theirs) - 1
+        theirs = [it for it in stack if not self.is_skipped_module(it[0].f_globals.get("__name__", ""))]
+        return theirs or stack, len(theirs or stack) - 1
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -63,7 +63,7 @@ class Debugger(pdb.Pdb):
             sys.breakpointhook = hook
             sys.settrace(trace)
 
-    def do_quit(self, arg: str) -> Any:
+    def do_quit(self, arg: str) -> bool | None:
         raise QuitDebugging
 
     do_q = do_exit = do_EOF = do_quit
@@ -88,10 +88,8 @@ def debug(attempt: Attempt) -> None:
     cases.append(task.case(result.seed or 0))  # the smallest case may not have the thread that was asked for
     show(heading("Your breakpoint"), sentence(COMMANDS))
     with numba_on_simulator():
-        live = execute(_before(attempt.source, answer.line), attempt.path.absolute()).get(
-            answer.function.name
-        )
-        if live is None:
+        names = execute(_before(attempt.source, answer.line), attempt.path.absolute())
+        if (live := names.get(answer.function.name)) is None:
             show("To debug a kernel, define it at the top level of the file.")
             return
         for case in cases:

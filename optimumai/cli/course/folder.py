@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from optimumai.cli.course import progress
-from optimumai.cli.course.progress import Progress
+from optimumai.cli.course.progress import ParRecord, Progress
 from optimumai.kernels.grading.challenges.catalog import CatalogEntry
 from optimumai.kernels.grading.errors import ChallengeError
 from optimumai.kernels.grading.workbench import KernelWorkbench
@@ -87,9 +87,8 @@ class Course:
             remedy = f"optimumai start {quoted(self.folder)}"
             raise click.ClickException(f"{name} has no file here. To write the missing ones: {remedy}")
         if len(paths) > 1:
-            raise click.ClickException(
-                f"{paths[0].name} and {paths[1].name} are both for {name}. Rename one."
-            )
+            both = " and ".join(path.name for path in paths[:2])
+            raise click.ClickException(f"{both} are both for {name}. Rename one.")
         return paths[0]
 
     def current(self) -> str | None:
@@ -121,8 +120,7 @@ class Course:
             record.attempts += 1
             if result is not None and result.passed and result.score >= record.score:
                 record.score = result.score
-                keys = "measure", "measured", "limit", "met"
-                record.par = [{key: getattr(standing, key) for key in keys} for standing in result.par]
+                record.par = [ParRecord(it.measure, it.measured, it.limit, it.met) for it in result.par]
 
 
 def is_done(entry: CatalogEntry, score: float) -> bool:

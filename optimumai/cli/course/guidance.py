@@ -42,11 +42,8 @@ def give_hint(course: Course, challenge: Challenge) -> None:
     for number, text in enumerate(challenge.hints[: record.hints], 1):
         show(hanging(f"{number}.", Markdown(in_dialect(text, course.dialect))))
     left = len(challenge.hints) - record.hints
-    more = f"Ask again for another ({left} left)."
-    show(
-        "",
-        sentence(more if left else f"There are no more. `optimumai solution {challenge.name}` shows ours."),
-    )
+    last = f"There are no more. `optimumai solution {challenge.name}` shows ours."
+    show("", sentence(f"Ask again for another ({left} left)." if left else last))
 
 
 @click.command()
@@ -88,9 +85,8 @@ def show_progress(course: Course) -> None:
     saved, current, entries = course.progress(), course.current(), course.entries
     width = max(map(len, entries))
     for chapter, members in groupby(entries.values(), lambda entry: entry.chapter):
-        show(
-            Text(chapter, "bold"), *(_row(it, saved.of(it.name), it.name == current, width) for it in members)
-        )
+        rows = [_row(entry, saved.of(entry.name), entry.name == current, width) for entry in members]
+        show(Text(chapter, "bold"), *rows)
     done = sum(is_done(entry, saved.of(name).score) for name, entry in entries.items())
     at_par = sum(saved.of(name).score == 1 for name in entries)
     filled = -(-BAR * done // len(entries))
@@ -108,8 +104,8 @@ def _row(entry: CatalogEntry, record: ChallengeRecord, is_current: bool, width: 
         (f"{entry.name:<{width}}", "bold cyan" if is_current else ""),
         (f" {int(100 * record.score):>3}% " if record.score else " " * 6, colour),
     )
-    if missed := [goal for goal in record.par if not goal["met"]]:
-        said = [f"{it['measure']} {figure(it['measured'])}, par {figure(it['limit'])}" for it in missed]
+    if missed := [goal for goal in record.par if not goal.met]:
+        said = [f"{it.measure} {figure(it.measured)}, par {figure(it.limit)}" for it in missed]
         return hanging(label, Text("; ".join(said).replace("_", " ")))
     return hanging(label, Text("at par" if record.score else "not passed yet" * bool(record.attempts), "dim"))
 

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 import click
 
-from optimumai.kernels.grading.errors import check_choice, check_table
+from optimumai.kernels.grading.errors import KeyTypes, check_choice, check_table
 
 FORMAT = 1
 PATH = Path(".optimumai", "progress.json")
@@ -22,12 +21,20 @@ LOCK_SECONDS = 10
 
 
 @dataclass
+class ParRecord:
+    measure: str
+    measured: float
+    limit: float
+    met: bool
+
+
+@dataclass
 class ChallengeRecord:
     """One challenge. `score` and `par` are those of the best attempt."""
 
     attempts: int = 0
     score: float = 0.0
-    par: list[dict[str, Any]] = field(default_factory=list)
+    par: list[ParRecord] = field(default_factory=list)
     hints: int = 0
 
 
@@ -80,7 +87,7 @@ def updating(folder: Path) -> Iterator[Progress]:
         os.replace(draft, path)
 
 
-def _parse(data: Any) -> Progress:
+def _parse(data: object) -> Progress:
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise ValueError(f'it does not say "format": {FORMAT}')
     keys = {"format": int, "dialect": str, "challenge_dirs": list, "current": str, "challenges": dict}
@@ -89,10 +96,10 @@ def _parse(data: Any) -> Progress:
     if not all(isinstance(folder, str) for folder in data["challenge_dirs"]):
         raise ValueError("challenge_dirs must list folders")
     number = int | float
+    goal_keys: KeyTypes = {"measure": str, "measured": number, "limit": number, "met": bool}
     for name, record in data["challenges"].items():
         check_table(record, {"attempts": int, "score": number, "par": list, "hints": int}, {})
-        for goal in record["par"]:
-            check_table(goal, {"measure": str, "measured": number, "limit": number, "met": bool}, {})
+        record["par"] = [ParRecord(**check_table(goal, goal_keys, {})) for goal in record["par"]]
         if not 0 <= record["score"] <= 1 or min(record["attempts"], record["hints"]) < 0:
             raise ValueError(f"a number under {name} is out of range")
     records = {name: ChallengeRecord(**record) for name, record in data["challenges"].items()}

@@ -14,10 +14,11 @@ from optimumai.cli.course.folder import Course, quoted
 from optimumai.cli.course.starters import starter_file
 from optimumai.kernels.grading.challenges.catalog import find_folders
 from optimumai.report.terminal import CODE, indented
+from optimumai.report.wording import counted
 
 
 @click.command("start")
-@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("folder", type=options.FOLDER)
 @options.dialect
 @options.challenge_dirs
 def command(folder: Path, dialect: str | None, challenge_dirs: tuple[Path, ...]) -> None:
@@ -43,12 +44,9 @@ def command(folder: Path, dialect: str | None, challenge_dirs: tuple[Path, ...])
         with open(path, "x", encoding="utf-8") as file:
             file.write(text)
 
-    wrote = f"Wrote {_files(len(missing))} in the {course.dialect} dialect to {folder}."
-    report = [wrote] * bool(missing) + [f"Kept {_files(len(kept))} that you already had."] * bool(kept)
+    wrote = f"Wrote {counted(len(missing), 'file')} in the {course.dialect} dialect to {folder}."
+    had = f"Kept {counted(len(kept), 'file')} that you already had."
+    report = [wrote] * bool(missing) + [had] * bool(kept)
     steps = [f"cd {quoted(folder)}"] * (folder.resolve() != Path.cwd()) + ["optimumai watch"]
     show(Text.assemble(("✓ ", "green"), " ".join(report)), "", "Now run:")
     show(indented(Text("\n".join(steps), CODE)))
-
-
-def _files(count: int) -> str:
-    return f"{count} file{'s' * (count != 1)}"

@@ -8,22 +8,22 @@ import click
 from rich.text import Text
 
 from optimumai.cli import options
-from optimumai.cli.console import show, show_json
+from optimumai.cli.console import save_page, show, show_json
 from optimumai.cli.course.attempt import Attempt, is_notebook, names_answered
 from optimumai.cli.course.debugging import debug
 from optimumai.cli.course.folder import Course, challenge_name, is_done, quoted
-from optimumai.cli.pages import save_page
 from optimumai.cli.verdict import UNREADABLE
 from optimumai.kernels.grading.workbench import KernelWorkbench
 from optimumai.report.terminal import findings_view, table
+
+_BACKENDS = click.Choice(["sim", "gpu", "cupy", "numba"])
+_CHOOSE = "Choose one with --challenge NAME."
 
 
 @click.command("submit")
 @click.argument("target", required=False, metavar="[FILE | NAME]")
 @click.option("--challenge", "name", metavar="NAME", help="Which challenge, if the file's name does not say.")
-@click.option(
-    "--backend", type=click.Choice(["sim", "gpu", "cupy", "numba"]), default="sim", help="Also run there."
-)
+@click.option("--backend", type=_BACKENDS, default="sim", help="Also run there.")
 @options.seed
 @options.page
 @options.challenge_dirs
@@ -87,7 +87,7 @@ def _grade_all(
             course.record(name, result)
         if result:
             remark = "" if result.score == 1 else "Right, but short of par."
-            rows.append((Text("✓", "green"), name, f"{int(100 * result.score)}%", remark))
+            rows.append((Text("✓", "green"), name, f"{result.percent}%", remark))
         else:
             rows.append((Text("✗", "red"), name, "0%", UNREADABLE if result is None else result.headline))
     if as_json:
@@ -105,9 +105,7 @@ def _answered(path: Path, workbench: KernelWorkbench) -> list[str]:
     offered = names_answered(path)
     if names := [name for name in workbench.list_challenges() if name in offered]:
         return names
-    raise click.ClickException(
-        f"{path.name} has no function that is named after a challenge. Choose one with --challenge NAME."
-    )
+    raise click.ClickException(f"{path.name} has no function that is named after a challenge. {_CHOOSE}")
 
 
 def _challenge_of(path: Path, workbench: KernelWorkbench) -> str:
@@ -116,7 +114,5 @@ def _challenge_of(path: Path, workbench: KernelWorkbench) -> str:
     if (name := challenge_name(path.name, entries)) in entries:
         return name
     if len(names := _answered(path, workbench)) > 1:
-        raise click.ClickException(
-            f"{path.name} could be for {' or '.join(names)}. Choose one with --challenge NAME."
-        )
+        raise click.ClickException(f"{path.name} could be for {' or '.join(names)}. {_CHOOSE}")
     return names[0]

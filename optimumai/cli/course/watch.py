@@ -83,11 +83,8 @@ class Watcher:
             place = f"{list(self.course.entries).index(name) + 1} of {len(self.course.entries)}"
             task = in_dialect(challenge.prompt, self.course.dialect).split("\n\n")[0]
             show(heading(f"Challenge {place}: {challenge.title}"), Markdown(task), "")
-            show(
-                Text.assemble(
-                    "Edit ", (nearby(path), f"bold {CODE}"), ", which has the details, and save it."
-                )
-            )
+            file = Text(nearby(path), f"bold {CODE}")
+            show(Text.assemble("Edit ", file, ", which has the details, and save it."))
             attempt = Attempt(challenge, path)
             untouched = attempt.is_untouched(self.course.dialect)
             if untouched and challenge.kind == "write":
@@ -96,9 +93,8 @@ class Watcher:
             if not self._grade(attempt, record=not untouched) or was_done:
                 return  # whoever comes back to a finished challenge means to stay there
             self.course.go_to(self.course.following(name))
-        show(
-            heading("Every challenge is done"), sentence("`optimumai progress` shows which are short of par.")
-        )
+        show(heading("Every challenge is done"))
+        show(sentence("`optimumai progress` shows which are short of par."))
 
     def _grade_saved(self, path: Path) -> None:
         challenge = self.course.challenge(path.name)

@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from optimumai.cli.lesson.model import Outcome, Section
-from optimumai.kernels.geometry import WARP_SIZE, Dim3
+from optimumai.cli.lesson.model import Outcome, Part, Rows, Section
+from optimumai.kernels.geometry import WARP_SIZE, Geometry
 from optimumai.kernels.sim.events import Access, Listener
-from optimumai.kernels.sim.machine import Observer
+from optimumai.kernels.sim.machine import Machine, Observer
+from optimumai.report.wording import counted, launch_shape
 
 SHOWN_ACCESSES = 8
 SCOPES = {"global": "all threads", "shared": "one block", "local": "one thread"}
 
 
+class PlacedArray(NamedTuple):
+    name: str
+    space: str
+    dtype: str
+    shape: tuple[int, ...]
+    bytes: int
+
+
 class FirstTouches(Observer):
     """For each access in the source, the first element that each thread of the first warp touches."""
 
-    def begin(self, machine: Any) -> None:
+    def begin(self, machine: Machine) -> None:
         self.touches: dict[tuple[int, str, str], dict[int, tuple[int, ...]]] = {}
 
     def access(self, access: Access) -> Listener | None:
@@ -31,7 +40,7 @@ class FirstTouches(Observer):
         if not chosen.size:
             return None
 
-        def record(shift: int, values: Any) -> None:
+        def record(shift: int, values: object) -> None:
             if key not in self.touches:
                 index = access.array.index_of(lanes.pick(access.all_cells)[chosen] + shift)
                 elements = zip(*(axis.tolist() for axis in index), strict=True)
@@ -43,50 +52,32 @@ class FirstTouches(Observer):
 def layout(outcome: Outcome, observed: FirstTouches) -> Section:
     geometry = outcome.run.geometry
     threads, warps = geometry.grid_size * geometry.block_size, geometry.warps_per_block
-    launch = (
-        f"The launch is **{_count(geometry.grid, 'block')}** of **{_count(geometry.block, 'thread')}**: "
-        f"{threads:,} in all, in {warps} warp{'s' * (warps > 1)} a block."
-    )
+    shape = launch_shape(geometry, between="** of **")
+    launch = f"The launch is **{shape}**: {threads:,} in all, in {counted(warps, 'warp')} a block."
     arrays = _arrays(outcome)
-    rows = [
-        (it["name"], it["space"], f"{it['dtype']}{it['shape']}", it["bytes"], SCOPES[it["space"]])
-        for it in arrays
-    ]
-    parts = [launch, [("array", "memory", "holds", "bytes", "seen by"), *rows]]
+    rows = [(it.name, it.space, f"{it.dtype}{list(it.shape)}", it.bytes, SCOPES[it.space]) for it in arrays]
+    parts: list[Part] = [launch, [("array", "memory", "holds", "bytes", "seen by"), *rows]]
     # The per-thread engine reports accesses in batches of its own, and not a warp at a time.
     if observed.touches and outcome.run.engine == "lockstep":
-        parts += [
-            "The element that each thread of the first warp goes to first:",
-            _touches(observed, geometry),
-        ]
-    figures = {"grid": geometry.grid, "block": geometry.block, "threads": threads, "arrays": arrays}
-    return Section("Threads and memory", tuple(parts), figures)
+        parts.append("The element that each thread of the first warp goes to first:")
+        parts.append(_touches(observed, geometry))
+    figures = {"grid": geometry.grid, "block": geometry.block, "threads": threads}
+    return Section("Threads and memory", tuple(parts), figures | {"arrays": [it._asdict() for it in arrays]})
 
 
-def _count(extent: Dim3, noun: str) -> str:
-    axes = extent[: 3 if extent.z > 1 else 2 if extent.y > 1 else 1]
-    return " x ".join(f"{length:,}" for length in axes) + f" {noun}{'s' * (math.prod(extent) != 1)}"
-
-
-def _arrays(outcome: Outcome) -> list[dict[str, Any]]:
+def _arrays(outcome: Outcome) -> list[PlacedArray]:
     given = {**outcome.inp, "out": outcome.out}
     found = [(name, "global", it.dtype, it.shape) for name, it in given.items() if isinstance(it, np.ndarray)]
     for it in outcome.run.kernel.allocations if outcome.run.kernel else ():
         if it.shape is not None:
             found.append((it.label, it.space, it.variable.type.dtype, it.shape))
     return [
-        {
-            "name": name,
-            "space": space,
-            "dtype": dtype.name,
-            "shape": list(shape),
-            "bytes": math.prod(shape) * dtype.itemsize,
-        }
+        PlacedArray(name, space, dtype.name, shape, math.prod(shape) * dtype.itemsize)
         for name, space, dtype, shape in dict.fromkeys(found)
     ]
 
 
-def _touches(observed: FirstTouches, geometry: Any) -> list[tuple[Any, ...]]:
+def _touches(observed: FirstTouches, geometry: Geometry) -> Rows:
     last = min(WARP_SIZE, geometry.block_size) - 1
     # In a 2-D block, the thread that starts the second row shows how the warp folds.
     threads = sorted({0, min(1, last), min(geometry.block.x if geometry.block.x < last else 2, last), last})

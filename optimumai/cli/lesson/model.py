@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Unpack
+
+import numpy as np
+from rich.console import RenderableType
 
 from optimumai.cli.console import progress_bar
+from optimumai.kernels.geometry import Sizes
 from optimumai.kernels.grading.challenges.challenge import Challenge
 from optimumai.kernels.grading.errors import ChallengeError, read_text
 from optimumai.kernels.grading.program import execute
 from optimumai.kernels.grading.tasks.cases import Case
 from optimumai.kernels.grading.tasks.compare import Comparison
-from optimumai.kernels.runtime.launch import Run, launch
+from optimumai.kernels.grading.tasks.data import OperandValue
+from optimumai.kernels.runtime.launch import Options, Run, launch
+from optimumai.kernels.sim import Observer
+
+Rows = list[tuple[object, ...]]  # the first is the header
+Part = RenderableType | Rows  # a string is Markdown
 
 EXTRAS = "lesson.py"
 MAX_STEPS = 2_000_000_000  # about half an hour: whoever asks for a large size has a progress bar and Ctrl-C
@@ -21,19 +30,17 @@ MAX_STEPS = 2_000_000_000  # about half an hour: whoever asks for a large size h
 
 @dataclass(frozen=True)
 class Section:
-    """A part is Markdown, a list of rows under a header row, or a rich renderable. `figures` go to --json."""
-
     title: str
-    parts: tuple[Any, ...]
-    figures: Mapping[str, Any] = field(default_factory=dict)
+    parts: tuple[Part, ...]
+    figures: Mapping[str, object] = field(default_factory=dict)  # for --json
 
 
 @dataclass(frozen=True)
 class Outcome:
     case: Case
     run: Run
-    inp: Mapping[str, Any]
-    out: Any
+    inp: Mapping[str, OperandValue]
+    out: np.ndarray
 
     @cached_property
     def comparison(self) -> Comparison:
@@ -51,14 +58,16 @@ class Lesson:
         self._cases: dict[str, Case] = {}
         self._outcomes: dict[tuple[str, Case], Outcome] = {}
 
-    def case(self, **choices: Any) -> Case:
+    def case(self, **choices: int | str) -> Case:
         """The lesson's data, or that with other sizes, `values` or `dtype`."""
         recipe = self.challenge.task.recipe(**self.sizes | choices)
         if repr(recipe) not in self._cases:
             self._cases[repr(recipe)] = Case(self.challenge.task, recipe, self.seed)
         return self._cases[repr(recipe)]
 
-    def run(self, name: str = "solution", observers: Iterable[Any] = (), **choices: Any) -> Outcome:
+    def run(
+        self, name: str = "solution", observers: Iterable[Observer] = (), **choices: int | str
+    ) -> Outcome:
         """One of the challenge's kernels on `case(**choices)`. It is launched only once."""
         if name not in self.challenge.programs:
             raise ChallengeError(f"{self.challenge.name} has no kernel called {name}")
@@ -70,10 +79,21 @@ class Lesson:
             self._outcomes[name, case] = Outcome(case, run, inp, out)
         return self._outcomes[name, case]
 
-    def launch(self, label: str, kernel: Any, grid: Any, block: Any, args: Any, **options: Any) -> Run:
+    def launch(
+        self,
+        label: str,
+        kernel: object,
+        grid: Sizes,
+        block: Sizes,
+        args: Sequence[object],
+        **options: Unpack[Options],
+    ) -> Run:
         with progress_bar(f"Running {label}") as report:
-            options.update(seed=self.seed, max_steps=MAX_STEPS, progress=report, echo=False)
+            options |= Options(seed=self.seed, max_steps=MAX_STEPS, progress=report, echo=False)
             return launch(kernel, grid, block, args, **options)
 
-    def section(self, title: str, *parts: Any, **figures: Any) -> Section:
+    def describe(self, sizes: Mapping[str, int]) -> str:
+        return ", ".join(f"{name} = {value}" for name, value in {**sizes, **self.challenge.constants}.items())
+
+    def section(self, title: str, *parts: Part, **figures: object) -> Section:
         return Section(title, parts, figures)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
-from rich.console import Group
+from rich.console import Group, RenderableType
 from rich.text import Text
 
 from optimumai.cli import runs
@@ -21,6 +20,7 @@ from optimumai.kernels.backends.measuring import comparison, records
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.grading.errors import ChallengeError
+from optimumai.kernels.grading.tasks.data import OperandValue
 from optimumai.report.terminal import sentence
 
 TITLE = "On this GPU"
@@ -36,7 +36,7 @@ def lesson_section(lesson: Lesson, compare: bool) -> Section:
         return Section(TITLE, ("The answer is wrong at these sizes, so it gets no time.",))
     if compare:
         with errors.status("Timing every backend"):
-            record = _contest(lesson)
+            record = _every_backend(lesson)
         return Section(TITLE, (f"At {record.sizes}:", *_comparison(record)), record.to_dict())
     try:
         return _solution_alone(lesson)
@@ -49,21 +49,17 @@ def _solution_alone(lesson: Lesson) -> Section:
     arrays = case.arrays()
     launch = backends.prepare(program.kernel, *case.launch(program.grid, program.block), arrays)
     time = backends.measure(launch, check=lambda _: case.compare(*arrays).passed, seconds=0.1)
-    name, resources = lesson.challenge.name, launch.resources
-    parts = [
-        sentence(
-            f"The same function gives the right answer through the {launch.backend} backend, in {time}."
-        ),
+    name, backend, resources = lesson.challenge.name, launch.backend, launch.resources
+    parts: tuple[RenderableType, ...] = (
+        sentence(f"The same function gives the right answer through the {backend} backend, in {time}."),
         sentence(f"The compiler gave it {resources}."),
         *([Text(f"Warning: {resources.warning}", "yellow")] if resources.warning else []),
         f"`optimumai emit {name}` prints its CUDA C. `--compare` times every backend, at a larger size.",
-    ]
-    return Section(
-        TITLE, tuple(parts), {"backend": launch.backend, "time": asdict(time), **asdict(resources)}
     )
+    return Section(TITLE, parts, {"backend": backend, "time": asdict(time), **asdict(resources)})
 
 
-def _contest(lesson: Lesson) -> records.Record:
+def _every_backend(lesson: Lesson) -> records.Record:
     challenge = lesson.challenge
     problem = problems.PROBLEMS.get(challenge.name)
     chosen = lesson.sizes != Lesson(challenge).sizes
@@ -78,7 +74,7 @@ def _contest(lesson: Lesson) -> records.Record:
         programs = [challenge.programs["solution"]]
         case, flops = lesson.case(**sizes, dtype="float32"), problem.flops(**sizes)
 
-    def is_right(inp: Mapping[str, Any], out: np.ndarray) -> bool:
+    def is_right(inp: Mapping[str, OperandValue], out: np.ndarray) -> bool:
         return problems.is_close(out, case.expected["out"]) if problem else case.compare(inp, out).passed
 
     # The last is the baseline: the library where there is one, and otherwise the solution as CUDA C.
@@ -88,16 +84,13 @@ def _contest(lesson: Lesson) -> records.Record:
         for backend in reversed(PER_THREAD)
     ]
     contenders += problems.contenders(challenge.name, case.initial.shape) if problem else []
-    settings = ", ".join(f"{name} = {value}" for name, value in (sizes | challenge.constants).items())
-    return comparison.hold(challenge.name, settings, contenders, case.arrays, is_right, flops)
+    return comparison.hold(challenge.name, lesson.describe(sizes), contenders, case.arrays, is_right, flops)
 
 
 def _within_limits(lesson: Lesson, sizes: Mapping[str, int]) -> dict[str, int]:
     """A size that the solution's constants bound, such as attention's `d`, stays within them."""
     limits, main = lesson.challenge.task.sizes, main_sizes(lesson)
-    return {
-        name: size if name in main else min(size, limits[name].allowed[-1]) for name, size in sizes.items()
-    }
+    return {key: size if key in main else min(size, limits[key].allowed[-1]) for key, size in sizes.items()}
 
 
 def _grown(lesson: Lesson, names: list[str]) -> dict[str, int]:
@@ -112,10 +105,8 @@ def _grown(lesson: Lesson, names: list[str]) -> dict[str, int]:
     growing = wider or [name for name in free if name in main_sizes(lesson)]
     while growing:
         steps = max(lesson.run(name, (), **sizes).run.steps for name in names)
-        if (
-            steps >= ENOUGH_STEPS
-            or sum(map(np.size, lesson.case(**sizes).operands.values())) >= ENOUGH_ELEMENTS
-        ):
+        elements = sum(map(np.size, lesson.case(**sizes).operands.values()))
+        if steps >= ENOUGH_STEPS or elements >= ENOUGH_ELEMENTS:
             break
         larger = sizes | {name: max(2 * sizes[name], 1) for name in growing}
         if not task.allows(larger) or not all(_passes(lesson, name, larger) for name in names):
@@ -131,13 +122,11 @@ def _passes(lesson: Lesson, name: str, sizes: Mapping[str, int]) -> bool:
         return False
 
 
-def _comparison(record: records.Record) -> list[Any]:
+def _comparison(record: records.Record) -> list[RenderableType]:
     parts = runs.view(record)
     if any(row.time and row.time.median < LAUNCH_BOUND_SECONDS for row in record.rows):
-        parts += [
-            "",
-            "Times of a few microseconds are mostly the cost of a launch, not of the kernel's work.",
-        ]
+        caution = "Times of a few microseconds are mostly the cost of a launch, not of the kernel's work."
+        parts += ["", caution]
     try:
         records.save(record, runs.folder())
         saved = f"Saved as run {record.id}. `optimumai runs compare` shows what changed since the one before."

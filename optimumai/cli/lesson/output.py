@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from rich.console import RenderableType
 from rich.text import Text
 
 from optimumai.cli.console import show
-from optimumai.cli.lesson.model import Lesson, Section
-from optimumai.report.terminal import Markdown, heading, indented, table
+from optimumai.cli.lesson.model import Lesson, Part, Rows, Section
+from optimumai.report.terminal import Markdown, heading, indented, spaced, table
 
 FORMAT = 1
 
 
 def print_lesson(lesson: Lesson, sections: Iterable[Section]) -> None:
     """Each section appears as soon as it is measured."""
-    challenge = lesson.challenge
-    settings = ", ".join(f"{name} = {value}" for name, value in (lesson.sizes | challenge.constants).items())
+    challenge, settings = lesson.challenge, lesson.describe(lesson.sizes)
     show(Text.assemble((challenge.name, "bold cyan"), "  ", (challenge.title, "bold")), Text(settings, "dim"))
     for section in sections:
-        show(heading(section.title), *[view for part in section.parts for view in ("", _view(part))][1:])
+        show(heading(section.title), spaced(map(_view, section.parts)))
 
 
-def lesson_data(lesson: Lesson, sections: Iterable[Section]) -> dict[str, Any]:
+def lesson_data(lesson: Lesson, sections: Iterable[Section]) -> dict[str, object]:
     figures = {section.title: dict(section.figures) for section in sections if section.figures}
     challenge, solved = lesson.challenge, lesson.run()
     return {
@@ -47,15 +45,15 @@ def lesson_data(lesson: Lesson, sections: Iterable[Section]) -> dict[str, Any]:
     }
 
 
-def _view(part: Any) -> RenderableType:
+def _view(part: Part) -> RenderableType:
     if isinstance(part, str):
         return Markdown(part)
     return indented(_table(part[0], part[1:])) if isinstance(part, list) else part
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> RenderableType:
+def _table(header: Sequence[object], rows: Rows) -> RenderableType:
     """A column of figures is set to the right."""
     cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
     columns = zip(*cells, strict=True)
     align = "".join(">" if all(cell.lstrip("-")[:1].isdigit() for cell in it) else "<" for it in columns)
-    return table(cells, align, header)
+    return table(cells, align, list(map(str, header)))

@@ -11,6 +11,7 @@ from optimumai.cli.course.folder import quoted
 from optimumai.cli.lesson.layout import FirstTouches, layout
 from optimumai.cli.lesson.model import Lesson, Outcome, Section
 from optimumai.cli.lesson.sizes import past_the_grader
+from optimumai.kernels import backends
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.grading.challenges.catalog import BUILT_IN
 from optimumai.kernels.grading.challenges.challenge import Challenge
@@ -18,23 +19,13 @@ from optimumai.kernels.grading.errors import ChallengeError
 from optimumai.kernels.grading.feedback.patterns import describe
 from optimumai.report.terminal import Source, findings_view, io_view
 
-COUNTERS = {
-    "global_loads": "global loads",
-    "global_load_sectors": "  in sectors",
-    "global_stores": "global stores",
-    "global_store_sectors": "  in sectors",
-    "shared_loads": "shared loads",
-    "shared_stores": "shared stores",
-    "bank_conflicts": "bank conflicts",
-    "atomics": "atomics",
-    "barriers": "barriers",
-    "divergent_branches": "divergent branches",
-    "flops": "flops",
-}
+COUNTERS = ["global_loads", "global_load_sectors", "global_stores", "global_store_sectors"]
+COUNTERS += ["shared_loads", "shared_stores", "bank_conflicts"]
+COUNTERS += ["atomics", "barriers", "divergent_branches", "flops"]
 SHOWN_RIVALS = 3
 
 
-def core(lesson: Lesson) -> Iterator[Section]:
+def all_of(lesson: Lesson, gpu: str | None, compare: bool) -> Iterator[Section]:
     challenge, observed = lesson.challenge, FirstTouches()
     task = challenge.prompt.split("\n\n")[0]
     yield Section("The idea", (task, challenge.idea) if challenge.idea else (task,))
@@ -45,14 +36,21 @@ def core(lesson: Lesson) -> Iterator[Section]:
     yield Section("The IO report", (io_view(solved.run.io_report),))
     if "sections" in lesson.extras:
         yield from lesson.extras["sections"](lesson)
-    elif rivals := other_right_kernels(challenge):
+    elif rivals := [name for name, it in challenge.programs.items() if it.passes and name != "solution"]:
         yield _beside(lesson, rivals[:SHOWN_RIVALS])
     if challenge.kind == "fix":
         yield _bug(lesson)
+    if gpu is not None:
+        estimate = solved.run.estimate(gpu=gpu)
+        yield Section("The estimated time", (Text(str(estimate)),), estimate.to_dict())
+    if compare or backends.gpu_present():
+        from optimumai.cli.lesson.on_gpu import lesson_section
+
+        yield lesson_section(lesson, compare)
+    yield from _closing(challenge)
 
 
-def closing(lesson: Lesson) -> Iterator[Section]:
-    challenge = lesson.challenge
+def _closing(challenge: Challenge) -> Iterator[Section]:
     if mistakes := [it.why for it in challenge.programs.values() if it.why and not it.passes]:
         yield Section("How a kernel gets this wrong", (_bullets(mistakes),))
     start = "optimumai start my_course"
@@ -60,10 +58,6 @@ def closing(lesson: Lesson) -> Iterator[Section]:
         start += f" --challenges {quoted(challenge.folder.parent)}"
     write = f"Write it yourself: `{start}`, and there `optimumai watch {challenge.name}`."
     yield Section("Try next", (_bullets([*challenge.try_next, write]),))
-
-
-def other_right_kernels(challenge: Challenge) -> list[str]:
-    return [name for name, program in challenge.programs.items() if program.passes and name != "solution"]
 
 
 def _solve(lesson: Lesson, observed: FirstTouches) -> Outcome:
@@ -108,8 +102,8 @@ def _beside(lesson: Lesson, rivals: list[str]) -> Section:
             notes.append(f"`{name}` is not written for these sizes.")
     reports["solution"] = lesson.run().run.io_report
     rows = [
-        (label, *counts)
-        for counter, label in COUNTERS.items()
+        ("  in sectors" if counter.endswith("sectors") else counter.replace("_", " "), *counts)
+        for counter in COUNTERS
         if any(counts := [getattr(report, counter) for report in reports.values()])
     ]
     rows.append(("efficiency", *(f"{report.efficiency:.1%}" for report in reports.values())))

@@ -10,7 +10,7 @@ from optimumai.cli.lesson.model import Lesson
 from optimumai.kernels.grading.challenges.challenge import Challenge
 from optimumai.kernels.grading.errors import ChallengeError, check_choice
 from optimumai.kernels.grading.tasks.formula import evaluate
-from optimumai.kernels.grading.tasks.task import Size, Task
+from optimumai.kernels.grading.tasks.specification import Size, Specification
 
 MAX_ELEMENTS = 1 << 26  # in all the arrays; checking the answer keeps several float64 copies of them
 
@@ -24,11 +24,11 @@ def with_constants(challenge: Challenge, constants: Mapping[str, int]) -> Challe
     return challenge.variant(**constants) if constants else challenge
 
 
-def resize(lesson: Lesson, choices: Iterable[tuple[str | None, int]]) -> None:
+def resize(lesson: Lesson, choices: Iterable[tuple[str, int]]) -> None:
     """A choice with no name sets the main sizes; a named one wins over it."""
     task = lesson.challenge.task
-    for name, value in sorted(choices, key=lambda choice: choice[0] is not None):
-        for each in main_sizes(lesson) if name is None else [name]:
+    for name, value in sorted(choices, key=lambda choice: bool(choice[0])):
+        for each in [name] if name else main_sizes(lesson):
             check_choice("size", each, task.sizes)
             _check_size(each, value, task.sizes[each])
             lesson.sizes[each] = value
@@ -36,9 +36,8 @@ def resize(lesson: Lesson, choices: Iterable[tuple[str | None, int]]) -> None:
     if not task.allows(lesson.sizes):
         raise ChallengeError(f"{task.name} needs {task.require}, which does not hold at {described}")
     if (elements := _elements(task, lesson.sizes)) > MAX_ELEMENTS:
-        raise ChallengeError(
-            f"at {described} the arrays have {elements:,} elements; a lesson's limit is {MAX_ELEMENTS:,}"
-        )
+        limit = f"a lesson's limit is {MAX_ELEMENTS:,}"
+        raise ChallengeError(f"at {described} the arrays have {elements:,} elements; {limit}")
 
 
 def make_room(lesson: Lesson, fixed: Iterable[str]) -> None:
@@ -74,7 +73,7 @@ def _check_size(name: str, value: int, size: Size) -> None:
         raise ChallengeError(f"{name} must be a multiple of {allowed.step}, not {value}")
 
 
-def _elements(task: Task, sizes: Mapping[str, int]) -> int:
+def _elements(task: Specification, sizes: Mapping[str, int]) -> int:
     total = 0
     for operand in task.operands.values():
         with suppress(ChallengeError):  # a shape that depends on the data is not known yet

@@ -93,8 +93,6 @@ def _verify_program(challenge: Challenge, program: ChallengeKernel, seeds: Seque
         if problem := broken_promise(program, results[-1]):
             return KernelCheck(program.name, False, f"on seed {seed}, {problem}")
     if program.passes:
-        return KernelCheck(
-            program.name, True, f"passes, scoring {min(result.score for result in results):.0%}"
-        )
+        return KernelCheck(program.name, True, f"passes, scoring {min(it.score for it in results):.0%}")
     always = [reason for reason in results[0].reasons if all(reason in result.reasons for result in results)]
     return KernelCheck(program.name, True, f"fails: {', '.join(always or program.fails)}")

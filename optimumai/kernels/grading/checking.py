@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from optimumai.kernels.frontends.compiling import front_end_of
 from optimumai.kernels.grading.errors import ChallengeError, check_choice, located
 from optimumai.kernels.grading.feedback.result import Result
 from optimumai.kernels.grading.grader import judge, runners_for
-from optimumai.kernels.grading.judging.trial import Submission, on_host
-from optimumai.kernels.grading.tasks.data import is_float
+from optimumai.kernels.grading.judging.trial import HostFunction, Submission, on_host
+from optimumai.kernels.grading.tasks.data import OperandValue, is_float
+from optimumai.kernels.grading.tasks.formula import Dimensions
 from optimumai.kernels.grading.tasks.task import Task
 from optimumai.kernels.sim.memory.host_arrays import DLPACK_CPU, as_host
 
@@ -30,23 +32,33 @@ LIBRARIES = {
     "jax": ("jax.numpy", "asarray"),
     "tensorflow": ("tensorflow", "convert_to_tensor"),
 }
-Arrays = str | Callable[[np.ndarray], Any]
+Converter = Callable[[np.ndarray], object]  # to another library's array
+OperandType = str | Mapping[str, object]
+
+
+class TaskOptions(TypedDict, total=False):
+    dtypes: Sequence[str]
+    values: Sequence[str]
+    require: str
+    cases: Sequence[Mapping[str, int | str]]
+    exact: bool
+    max_steps: int
 
 
 def check(
-    kernel: Any,
-    reference: Callable[..., Any],
-    inputs: Mapping[str, Any],
-    out: str | Mapping[str, Any],
-    sizes: Mapping[str, Any] | None = None,
+    kernel: object,
+    reference: Callable[..., object],
+    inputs: Mapping[str, OperandType],
+    out: OperandType,
+    sizes: Mapping[str, int | Sequence[int] | Mapping[str, object]] | None = None,
     *,
-    grid: Any = None,
-    block: Any = None,
-    arrays: Arrays = "numpy",
-    reference_arrays: Arrays = "numpy",
+    grid: Dimensions | str = None,
+    block: Dimensions | str = None,
+    arrays: str | Converter = "numpy",
+    reference_arrays: str | Converter = "numpy",
     backend: str = "sim",
     seed: int | None = None,
-    **options: Any,
+    **options: Unpack[TaskOptions],
 ) -> Result:
     """Test `kernel` against `reference` as a challenge is graded. A failure raises an `AssertionError`.
 
@@ -58,17 +70,13 @@ def check(
     """
     __tracebackhide__ = True
     with located("check"):
-        task = _task(
-            getattr(kernel, "__name__", "kernel"),
-            reference,
-            inputs,
-            out,
-            sizes or {},
-            reference_arrays,
-            options,
-        )
-        parameters = _parameters(kernel)
-        if hasattr(kernel, "dialect") or parameters[:1] == ["ctx"] or grid is not None or block is not None:
+        front_end, parameters = front_end_of(kernel), _parameters(kernel)
+        table = {"inputs": inputs, "out": out, "grid": 1, "block": 1, "max_steps": MAX_STEPS, **options}
+        table["sizes"] = _sizes(inputs, out, sizes or {})
+        module = {"reference": _by_name(reference, _converter(reference_arrays), inputs, out)}
+        task = Task.from_table(front_end.definition.name, table, (), LIKELY_TILES, module)
+        is_kernel = front_end is kernel or front_end.dialect != "ctx" or parameters[:1] == ["ctx"]
+        if is_kernel or grid is not None or block is not None:
             task = _launched(task, grid, block)
             takes_dict = parameters[1:2] == ["inp"] and "inp" not in inputs
             grid, block = (given if callable(given) else None for given in (grid, block))
@@ -78,45 +86,27 @@ def check(
         elif backend == "sim":
             runners = [on_host(_as_solve(kernel, _converter(arrays), "out" in parameters), "host")]
         else:
-            raise ChallengeError(
-                f"backend={backend!r} is for kernels; a host function runs where its arrays are"
-            )
+            why = "a host function runs where its arrays are"
+            raise ChallengeError(f"backend={backend!r} is for kernels; {why}")
         result = judge(task, runners, seed)
     result.raise_if_failed()
     return result
 
 
-def _task(
-    name: str,
-    reference: Callable[..., Any],
-    inputs: Mapping[str, Any],
-    out: Any,
-    sizes: Mapping[str, Any],
-    arrays: Arrays,
-    options: Mapping[str, Any],
-) -> Task:
+def _sizes(inputs: object, out: OperandType, given: Mapping[str, object]) -> dict[str, object]:
+    """The table of each size that a shape names."""
     if not isinstance(inputs, Mapping):
         raise ChallengeError("inputs must be a dict such as {'x': 'float32[rows, cols]'}")
-    types = [given.get("type") if isinstance(given, Mapping) else given for given in (*inputs.values(), out)]
-    symbols = re.findall(
-        r"(?<![\w.])[^\W\d]\w*\b(?![(.])", " ".join(str(text).partition("[")[2] for text in types)
-    )
-    for symbol in sizes:
+    types = [it.get("type") if isinstance(it, Mapping) else it for it in (*inputs.values(), out)]
+    shapes = " ".join(str(text).partition("[")[2] for text in types)
+    symbols = re.findall(r"(?<![\w.])[^\W\d]\w*\b(?![(.])", shapes)
+    for symbol in given:
         check_choice("size", symbol, symbols)
-    convert = _converter(arrays)
-    accumulates = isinstance(out, Mapping) and out.get("start", "unwritten") != "unwritten"
-
-    def reference_by_name(**operands: Any) -> Any:
-        return _to_numpy(reference(*(convert(operands[key]) for key in [*inputs, *["out"] * accumulates])))
-
-    reference_by_name.__name__ = "the reference"
-    table = {"inputs": inputs, "out": out, "grid": 1, "block": 1, "max_steps": MAX_STEPS, **options}
     most = DEFAULT_MAX.get(len(set(symbols)), 20)
-    table["sizes"] = {symbol: _size(sizes.get(symbol, most)) for symbol in symbols}
-    return Task.from_table(name, table, (), LIKELY_TILES, {"reference": reference_by_name})
+    return {symbol: _size(given.get(symbol, most)) for symbol in symbols}
 
 
-def _size(given: Any) -> Any:
+def _size(given: object) -> object:
     match given:
         case int(most):
             return _size((1, most))
@@ -128,43 +118,48 @@ def _size(given: Any) -> Any:
     return given
 
 
-def _launched(task: Task, grid: Any, block: Any) -> Task:
+def _by_name(
+    reference: Callable[..., object], convert: Converter, inputs: Iterable[str], out: OperandType
+) -> Callable[..., np.ndarray]:
+    accumulates = isinstance(out, Mapping) and out.get("start", "unwritten") != "unwritten"
+
+    def reference_by_name(**operands: OperandValue) -> np.ndarray:
+        given = [operands[key] for key in [*inputs, *["out"] * accumulates]]
+        return _to_numpy(reference(*(convert(it) if isinstance(it, np.ndarray) else it for it in given)))
+
+    reference_by_name.__name__ = "the reference"
+    return reference_by_name
+
+
+def _launched(task: Task, grid: Dimensions | str, block: Dimensions | str) -> Task:
     """Here a string is the caller's own formula. The default is a thread for each cell of `out`."""
     cells = " * ".join(f"({axis})" for axis in task.out.shape or ())
-    return replace(
-        task,
-        grid=f"cdiv({cells}, block.x * block.y * block.z)" if grid is None or callable(grid) else grid,
-        block=DEFAULT_BLOCK if block is None or callable(block) else block,
-    )
+    blocks = f"cdiv({cells}, block.x * block.y * block.z)" if grid is None or callable(grid) else grid
+    return replace(task, grid=blocks, block=DEFAULT_BLOCK if block is None or callable(block) else block)
 
 
-def _parameters(function: Any) -> Sequence[str]:
+def _parameters(function: object) -> Sequence[str]:
     if not inspect.isfunction(function):  # np.add has an `out` too, but it is optional
         return []
-    return [
-        name for name, given in inspect.signature(function).parameters.items() if given.default is given.empty
-    ]
+    return [it.name for it in inspect.signature(function).parameters.values() if it.default is it.empty]
 
 
-def _converter(arrays: Arrays) -> Callable[[Any], Any]:
-    if isinstance(arrays, str):
-        check_choice("array library", arrays, LIBRARIES)
-        module, function = LIBRARIES[arrays]
-        convert = getattr(import_module(module), function)
-    else:
-        convert = arrays
+def _converter(arrays: str | Converter) -> Converter:
+    if not isinstance(arrays, str):
+        return arrays
+    check_choice("array library", arrays, LIBRARIES)
+    module, function = LIBRARIES[arrays]
+    library = import_module(module)
 
-    def converted(value: Any) -> Any:
-        if arrays == "torch" and isinstance(value, np.ndarray) and value.dtype.name == "bfloat16":
-            return convert(value.view(np.int16)).view(
-                import_module("torch").bfloat16
-            )  # NumPy's DLPack lacks it
-        return convert(value) if isinstance(value, np.ndarray) else value
+    def convert(array: np.ndarray) -> object:
+        if arrays == "torch" and array.dtype.name == "bfloat16":  # NumPy's DLPack lacks it
+            return library.from_dlpack(array.view(np.int16)).view(library.bfloat16)
+        return getattr(library, function)(array)
 
-    return converted
+    return convert
 
 
-def _to_numpy(value: Any) -> Any:
+def _to_numpy(value: Any) -> np.ndarray:
     if isinstance(value, np.ndarray):
         return value
     if hasattr(value, "__array__") and not hasattr(value, "detach"):  # JAX and TensorFlow, on any device
@@ -174,27 +169,22 @@ def _to_numpy(value: Any) -> Any:
     return np.asarray(as_host(value))
 
 
-def _as_solve(
-    function: Any, convert: Callable[[Any], Any], fills_out: bool
-) -> Callable[[Any, np.ndarray], None]:
-    def solve(inp: Mapping[str, Any], out: np.ndarray) -> None:
-        given = {name: convert(value) for name, value in inp.items()}
+def _as_solve(function: Any, convert: Converter, fills_out: bool) -> HostFunction:
+    def solve(inp: Mapping[str, OperandValue], out: np.ndarray) -> None:
+        given = {name: convert(it) if isinstance(it, np.ndarray) else it for name, it in inp.items()}
         if fills_out:
             function(*given.values(), out=(returned := convert(out)))
         elif (returned := function(*given.values())) is None:
-            raise TypeError(
-                "it returned None; return the result, or take a parameter called out and fill that"
-            )
+            remedy = "return the result, or take a parameter called out and fill that"
+            raise TypeError(f"it returned None; {remedy}")
         result = _to_numpy(returned)
         if result.shape != out.shape and not result.size == out.size == 1:
             raise ValueError(f"its result has shape {result.shape}, not {out.shape}")
         if not is_float(out.dtype) and not np.array_equal(result.astype(out.dtype), result):
             raise TypeError(f"its result holds {result.dtype} values that are not {out.dtype} values")
         out[...] = result.reshape(out.shape)
-        for (
-            name,
-            value,
-        ) in inp.items():  # `convert` may have made copies, and a change to one is to be noticed
+        # `convert` may have made copies, and a change to one is to be noticed.
+        for name, value in inp.items():
             if isinstance(value, np.ndarray) and hasattr(given[name], "__setitem__"):
                 if (after := _to_numpy(given[name])).dtype == value.dtype:
                     value[...] = after

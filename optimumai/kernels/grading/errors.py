@@ -6,7 +6,10 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import UnionType
 from typing import Any
+
+KeyTypes = Mapping[str, type | UnionType]
 
 
 class ChallengeError(ValueError):
@@ -26,7 +29,7 @@ def read_text(path: Path) -> str:
         raise ChallengeError(f"{path.name} is not UTF-8 text; save it as UTF-8") from None
 
 
-def check_table(table: Any, required: Mapping[str, Any], optional: Mapping[str, Any]) -> None:
+def check_table(table: object, required: KeyTypes, optional: KeyTypes) -> Mapping[str, Any]:
     """Refuse a table with a missing, misspelt or mistyped key, which would otherwise be silently ignored."""
     if not isinstance(table, Mapping):
         raise ChallengeError(f"expected a table with {', '.join(required or optional)}, not {table!r}")
@@ -39,9 +42,10 @@ def check_table(table: Any, required: Mapping[str, Any], optional: Mapping[str, 
             raise ChallengeError(f"{key} must be of type {wanted}, not {value!r}")
     if missing := [key for key in required if key not in table]:
         raise ChallengeError(f"{missing[0]} is missing")
+    return table
 
 
-def check_choice(what: str, name: Any, known: Iterable[str]) -> None:
+def check_choice(what: str, name: object, known: Iterable[str]) -> None:
     if name not in (known := list(known)):
         raise ChallengeError(f"unknown {what} {name!r}. {suggest(str(name), known)}")
 

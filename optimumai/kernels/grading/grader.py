@@ -7,7 +7,6 @@ import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from optimumai.kernels.grading.errors import check_choice
 from optimumai.kernels.grading.feedback.diagnose import Diagnosis, diagnose, faults
@@ -16,7 +15,8 @@ from optimumai.kernels.grading.judging.schedule import schedule
 from optimumai.kernels.grading.judging.shrink import Experiments
 from optimumai.kernels.grading.judging.trial import Runner, Submission, Trial, on_host
 from optimumai.kernels.grading.tasks import par
-from optimumai.kernels.grading.tasks.cases import Case, Recipe
+from optimumai.kernels.grading.tasks.cases import Case
+from optimumai.kernels.grading.tasks.specification import Recipe
 from optimumai.kernels.grading.tasks.task import Task
 
 BACKENDS = ("sim", "gpu", "cupy", "numba", "triton")
@@ -24,13 +24,13 @@ BACKENDS = ("sim", "gpu", "cupy", "numba", "triton")
 
 def grade(
     task: Task,
-    kernel: Any,
-    grid: Any = None,
-    block: Any = None,
+    kernel: object,
+    grid: object = None,
+    block: object = None,
     backend: str = "sim",
     seed: int | None = None,
     *,
-    hidden: Iterable[Mapping[str, Any]] = (),
+    hidden: Iterable[Mapping[str, int | str]] = (),
     conceal: bool = False,
     max_steps: int | None = None,
     max_bytes: int | None = None,
@@ -54,7 +54,7 @@ def runners_for(submission: Submission, backend: str) -> list[Runner]:
     backends.require(backend)
     if backend == "triton":
         return [on_host(partial(backends.run_triton, submission.kernel), backend)]
-    return [submission.simulate, lambda case: submission.on_gpu(submission.simulate(case), backend)]
+    return [submission.simulate, partial(submission.on_gpu, backend)]
 
 
 def judge(
@@ -84,14 +84,12 @@ def judge(
         backend=last.backend,
         cases=len(trials),
         io_report=typical.run.io_report if typical.run and not typical.errors else None,
-        run=typical.run if shown else None,
+        execution=typical.execution if shown else None,
     )
     if last.passed:
         warnings = {(f.kind, f.file, f.line): f for trial in reversed(shown) for f in trial.findings}
-        return _scored(
-            replace(result, findings=tuple(warnings.values()), output=typical.output if shown else ""),
-            typical,
-        )
+        output = typical.output if shown else ""
+        return _scored(replace(result, findings=tuple(warnings.values()), output=output), typical)
     if last is typical and cannot_run(last):
         diagnosis = Diagnosis(last, faults(last))
     elif last in shown:
@@ -122,11 +120,10 @@ def _until_one_fails(runner: Runner, cases: Sequence[Case]) -> list[Trial]:
 def _scored(result: Result, typical: Trial) -> Result:
     if result.io_report is None:
         return replace(result, score=1.0)
-    counters = result.io_report.to_dict()
+    counters = result.io_report.to_dict() | typical.execution.totals.to_dict()
     standings = tuple(goal.judge(counters, typical.case.names) for goal in typical.case.task.par)
     advice = [str(standing) for standing in standings if not standing.met]
     if advice or not standings:  # what the counters suggest is of no use to someone who has reached par
-        advice += [
-            f"Line {tip.line}: {tip.message}" if tip.line else tip.message for tip in result.io_report.advice
-        ]
+        for tip in result.io_report.advice:
+            advice.append(f"Line {tip.line}: {tip.message}" if tip.line else tip.message)
     return replace(result, score=par.score(standings), par=standings, advice=tuple(advice))

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import linecache
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from optimumai.kernels.grading.errors import ChallengeError, read_text
+from optimumai.kernels.grading.tasks.formula import Formula
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,11 @@ class ChallengeKernel:
     fails: tuple[str, ...] = ()  # it must fail, for one of these reasons
     passes: bool = True
     meets_par: bool = False
-    grid: str | None = None  # formulas, where it does not use the default launch
-    block: str | None = None
+    grid: Formula | None = None  # where it does not use the default launch
+    block: Formula | None = None
 
     @cached_property
-    def kernel(self) -> Any:
+    def kernel(self) -> Callable[..., None]:
         names = execute(self.source, self.path)
         if self.function not in names:
             raise ChallengeError(f"{self.path}: {self.name} defines no function called {self.function}")
@@ -53,15 +54,13 @@ def execute(source: str, path: Path) -> dict[str, Any]:
 
 def edited(source: str, edits: Mapping[str, str]) -> str:
     for old, new in edits.items():
-        if source.count(old) != 1:
-            raise ChallengeError(
-                f"the text to edit, {old!r}, occurs {source.count(old)} times; it must occur once"
-            )
+        if (count := source.count(old)) != 1:
+            raise ChallengeError(f"the text to edit, {old!r}, occurs {count} times; it must occur once")
         source = source.replace(old, str(new))
     return source
 
 
-def with_constants(source: str, constants: Mapping[str, Any]) -> str:
+def with_constants(source: str, constants: Mapping[str, object]) -> str:
     """Give each top-level `NAME = ...` the value in `constants`, leaving all other text alone."""
     changes = []
     for statement in parse(source).body:
@@ -82,11 +81,8 @@ def parse(source: str) -> ast.Module:
 def replace_nodes(source: str, changes: Iterable[tuple[ast.expr, str]]) -> str:
     """Replace the text of nodes that do not overlap. Unlike `ast.unparse`, this keeps comments."""
     lines = source.encode().splitlines(keepends=True)  # ast counts columns in bytes
-    for node, text in sorted(
-        changes, key=lambda change: (change[0].lineno, change[0].col_offset), reverse=True
-    ):
+    for node, text in sorted(changes, key=lambda it: (it[0].lineno, it[0].col_offset), reverse=True):
         first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
-        lines[first : last + 1] = [
-            lines[first][: node.col_offset] + text.encode() + lines[last][node.end_col_offset :]
-        ]
+        before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
+        lines[first : last + 1] = [before + text.encode() + after]
     return b"".join(lines).decode()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from optimumai.kernels.grading.challenges.catalog import CatalogEntry, Folders, find_folders, read_entry
 from optimumai.kernels.grading.errors import UnknownChallenge, suggest
@@ -10,6 +10,7 @@ from optimumai.kernels.grading.errors import UnknownChallenge, suggest
 if TYPE_CHECKING:
     from optimumai.kernels.grading.challenges.challenge import Challenge
     from optimumai.kernels.grading.feedback.result import Result
+    from optimumai.kernels.grading.tasks.formula import Dimensions
 
 
 class KernelWorkbench:
@@ -40,9 +41,9 @@ class KernelWorkbench:
     def submit(
         self,
         name: str,
-        kernel: Any,
-        grid: Any = None,
-        block: Any = None,
+        kernel: object,
+        grid: Dimensions = None,
+        block: Dimensions = None,
         backend: str = "sim",
         seed: int | None = None,
     ) -> Result:

@@ -6,45 +6,57 @@ findings, counters and wrong cells are plain HTML, so they survive where scripts
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypedDict, Unpack
 
 from optimumai.kernels.sim import Simulation
-from optimumai.report.html import charts, counters, rendering
-from optimumai.report.html.rendering import Destination
-from optimumai.report.html.views import Detail, result_view, run_view
+from optimumai.report.html import charts, counters
+from optimumai.report.html.answers import Answers
+from optimumai.report.html.rendering import Destination, Fragment, fragment, page
+from optimumai.report.html.subjects import Graded, Subject, run_of
+from optimumai.report.html.views import Detail, RunView, graded_run
 
-__all__ = ["picture", "result_fragment", "result_page", "run_fragment", "run_page", "side_by_side"]
+__all__ = ["picture", "run_fragment", "run_page", "side_by_side"]
 
 
-class Picture:
+class Options(TypedDict, total=False):
+    """The keywords of `picture`, for methods that pass them on."""
+
+    blocks: Iterable[int] | None
+    gpu: str | None
+    timeline: bool | None
+
+
+class Picture(ABC):
     """It shows itself in a notebook, and `to_html` makes a page of it."""
 
     def to_html(self, path: Destination = None) -> str:
         """The page, also saved at `path` if that is given."""
-        return rendering.page(*self._contents(in_notebook=False), path)
+        return page(self._drawn(in_notebook=False), path)
 
     def _repr_html_(self) -> str:
-        template, _, context = self._contents(in_notebook=True)
-        return rendering.fragment(template, context)
+        return self._drawn(in_notebook=True).body
 
-    def _contents(self, in_notebook: bool) -> tuple[str, str, dict[str, Any]]:
-        """A template, a title, and what to fill the template with."""
-        raise NotImplementedError
+    @abstractmethod
+    def _drawn(self, in_notebook: bool) -> Fragment: ...
 
 
 @dataclass(frozen=True, repr=False)
 class Single(Picture):
-    subject: Any  # a run or a result
+    subject: Simulation | Graded
     detail: Detail
 
-    def _contents(self, in_notebook: bool) -> tuple[str, str, dict[str, Any]]:
+    def _drawn(self, in_notebook: bool) -> Fragment:
         detail = self.detail.settled(in_notebook)
         if isinstance(self.subject, Simulation):
-            view = run_view(self.subject, detail)
-            return "run.html", view.name, {"run": view}
-        return "result.html", self.subject.challenge, {"result": result_view(self.subject, detail)}
+            view = RunView(self.subject, detail)
+            return fragment("run.html", view.name, run=view)
+        graded, run = self.subject, graded_run(self.subject, detail)
+        comparison = graded.failure.comparison if graded.failure else None
+        answers = Answers(comparison) if comparison and not comparison.passed else None
+        return fragment("result.html", graded.challenge, graded=graded, run=run, answers=answers)
 
     def __repr__(self) -> str:
         return repr(self.subject)
@@ -56,14 +68,12 @@ class SideBySide(Picture):
     labels: tuple[str, str]
     detail: Detail
 
-    def _contents(self, in_notebook: bool) -> tuple[str, str, dict[str, Any]]:
+    def _drawn(self, in_notebook: bool) -> Fragment:
         detail = self.detail.settled(in_notebook)
-        views = [run_view(run, replace(detail, trace_bytes=detail.trace_bytes // 2)) for run in self.runs]
-        roofline = charts.roofline_chart(
-            [(name, it.timing) for name, it in zip(self.labels, views, strict=True)]
-        )
+        views = [RunView(run, replace(detail, trace_bytes=detail.trace_bytes // 2)) for run in self.runs]
+        roofline = charts.roofline_chart(zip(self.labels, [view.timing for view in views], strict=True))
         context = {"runs": views, "labels": self.labels, "rows": self._rows(), "roofline": roofline}
-        return "side_by_side.html", " and ".join(self.labels), context
+        return fragment("side_by_side.html", " and ".join(self.labels), **context)
 
     def _rows(self) -> list[counters.Contrast]:
         return counters.contrast(*(run.io_report for run in self.runs))
@@ -74,31 +84,31 @@ class SideBySide(Picture):
 
 
 def picture(
-    subject: Any,
+    subject: Subject,
     *,
     blocks: Iterable[int] | None = None,
     gpu: str | None = "h100",
     timeline: bool | None = None,
 ) -> Picture:
-    """The picture of a run, a graded result, or the run of a `KernelError`.
+    """The picture of a run, a graded result, the run of a `KernelError`, or an execution's telling run.
 
     `blocks` are the flat ids of those to step through, beside any that findings name. `gpu` is the card for the
     time estimate; None leaves that out. By default a notebook has the warp `timeline` of small runs only.
     """
-    subject = subject if hasattr(subject, "feedback") else _run_of(subject)
-    return Single(subject, Detail(None if blocks is None else list(blocks), gpu, timeline))
+    drawn = subject if isinstance(subject, Graded) else run_of(subject)
+    return Single(drawn, Detail(None if blocks is None else list(blocks), gpu, timeline))
 
 
 def side_by_side(
-    first: Any,
-    second: Any,
+    first: Subject,
+    second: Subject,
     labels: tuple[str, str] | None = None,
     *,
     gpu: str | None = "h100",
     timeline: bool = False,
 ) -> Picture:
-    """Compare two runs, or the runs of two graded results, such as a naive kernel and a tiled one."""
-    runs = _run_of(first), _run_of(second)
+    """Compare two runs, or those of two executions or graded results, such as a naive kernel and a tiled one."""
+    runs = run_of(first), run_of(second)
     if labels is None:
         one, two = (run.kernel.name if run.kernel else "kernel" for run in runs)
         labels = (one, two) if one != two else (f"first {one}", f"second {two}")
@@ -107,29 +117,9 @@ def side_by_side(
     return SideBySide(runs, (str(labels[0]), str(labels[1])), Detail(None, gpu, timeline))
 
 
-def run_page(run: Simulation, path: Destination = None, **options: Any) -> str:
-    """`run.to_html()`. The options are those of `picture`."""
+def run_page(run: Simulation, path: Destination = None, **options: Unpack[Options]) -> str:
     return picture(run, **options).to_html(path)
-
-
-def result_page(result: Any, path: Destination = None, **options: Any) -> str:
-    """`result.to_html()`: the failing case if there is one, else the typical case."""
-    return picture(result, **options).to_html(path)
 
 
 def run_fragment(run: Simulation) -> str:
     return picture(run)._repr_html_()
-
-
-def result_fragment(result: Any) -> str:
-    return picture(result)._repr_html_()
-
-
-def _run_of(subject: Any) -> Simulation:
-    run = getattr(getattr(subject, "failure", None) or subject, "run", subject)
-    if not isinstance(run, Simulation):
-        raise TypeError(
-            f"this {type(subject).__name__} holds no simulated run. Pass what launch() or submit() gave "
-            "for a kernel that got to run on the simulator."
-        )
-    return run

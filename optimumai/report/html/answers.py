@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from optimumai.kernels.sim.faults import element
+
+if TYPE_CHECKING:
+    from optimumai.kernels.grading.tasks.compare import Comparison
 
 ROWS, COLUMNS = 6, 6  # of the tables
 MAP_SIDE = 64  # a larger array is mapped a patch of cells at a time
@@ -23,54 +26,36 @@ class AnswerCell:
     wrong: bool
 
 
-@dataclass(frozen=True)
 class Answers:
-    array: str
-    is_input: bool
-    summary: str
-    column_names: list[str]
-    rows: list[tuple[str, list[AnswerCell]]]
-    map_size: tuple[int, int]  # across and down
-    map_cells: str  # SVG paths
-    map_wrong: str
+    """Of a comparison that failed."""
 
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison, wrong = comparison, comparison.wrong
+        first, never = int(wrong.argmax()), int(comparison.unwritten.sum())
+        self._shape = shape = wrong.shape or (1,)
+        self._digits = _digits(comparison.expected.flat[first], comparison.actual.flat[first])
+        self.summary = f"{wrong.sum():,} of {wrong.size:,} wrong" + f", {never:,} never written" * (never > 0)
 
-def answers(comparison: Any) -> Answers | None:
-    """`comparison` is the grader's: `expected`, `actual`, `wrong`, `unwritten` and `judged`, of one shape."""
-    wrong = comparison.wrong
-    if not wrong.any():
-        return None
-    shape = wrong.shape or (1,)
-    width = shape[-1] if len(shape) > 1 else min(COLUMNS, wrong.size)
-    row, column = divmod(int(wrong.argmax()), width)
-    rows, columns = _around(row, ROWS, -(-wrong.size // width)), _around(column, COLUMNS, width)
-    digits = _digits(comparison.expected.flat[wrong.argmax()], comparison.actual.flat[wrong.argmax()])
+        width = shape[-1] if len(shape) > 1 else min(COLUMNS, wrong.size)
+        columns = _around(first % width, COLUMNS, width)
+        self.column_names = [f"{'+' * (len(shape) == 1)}{column}" for column in columns]
+        self.rows: dict[str, list[AnswerCell]] = {}
+        for row in _around(first // width, ROWS, -(-wrong.size // width)):
+            index = np.unravel_index(row, shape[:-1]) if len(shape) > 1 else [row * width]
+            cells = [self._cell(flat) for column in columns if (flat := row * width + column) < wrong.size]
+            self.rows[", ".join(map(str, index))] = cells
 
-    def cell(flat: int) -> AnswerCell:
-        expected, actual = (_text(it.flat[flat], digits) for it in (comparison.expected, comparison.actual))
-        return AnswerCell(
-            flat,
-            element(comparison.array, [int(axis) for axis in np.unravel_index(flat, shape)]),
-            expected if comparison.judged.flat[flat] else "any",
-            "unset" if comparison.unwritten.flat[flat] else actual,
-            bool(wrong.flat[flat]),
-        )
+        across = shape[-1] if len(shape) > 1 else min(WRAP, wrong.size)
+        present, marked = _patches(np.ones(wrong.size, bool), across), _patches(wrong, across)
+        self.map_size = present.shape[::-1]  # across and down
+        self.map_cells, self.map_wrong = _path(present), _path(marked)
 
-    def row_name(row: int) -> str:
-        return ", ".join(map(str, np.unravel_index(row, shape[:-1]))) if len(shape) > 1 else str(row * width)
-
-    never = int(comparison.unwritten.sum())
-    summary = f"{int(wrong.sum()):,} of {wrong.size:,} wrong" + f", {never:,} never written" * (never > 0)
-    table = [
-        (row_name(r), [cell(r * width + c) for c in columns if r * width + c < wrong.size]) for r in rows
-    ]
-    names = [f"{'+' * (len(shape) == 1)}{column}" for column in columns]
-    across = shape[-1] if len(shape) > 1 else min(WRAP, wrong.size)
-    present, marked = _patches(np.ones(wrong.size, bool), across), _patches(wrong, across)
-    size = present.shape[1], present.shape[0]
-    return Answers(
-        comparison.array, comparison.is_input, summary, names, table, size, _path(present), _path(marked)
-    )
+    def _cell(self, flat: int) -> AnswerCell:
+        it = self.comparison
+        name = element(it.array, [int(axis) for axis in np.unravel_index(flat, self._shape)])
+        expected = _text(it.expected.flat[flat], self._digits) if it.judged.flat[flat] else "any"
+        actual = "unset" if it.unwritten.flat[flat] else _text(it.actual.flat[flat], self._digits)
+        return AnswerCell(flat, name, expected, actual, bool(it.wrong.flat[flat]))
 
 
 def _around(position: int, count: int, extent: int) -> range:
@@ -78,12 +63,12 @@ def _around(position: int, count: int, extent: int) -> range:
     return range(start, min(extent, start + count))
 
 
-def _digits(expected: Any, actual: Any) -> int:
+def _digits(expected: np.number, actual: np.number) -> int:
     """Enough that the first wrong cell looks wrong."""
     return next((n for n in range(3, 17) if _text(expected, n) != _text(actual, n)), 3) + 1
 
 
-def _text(value: Any, digits: int) -> str:
+def _text(value: np.number, digits: int) -> str:
     return str(value) if value.dtype.kind in "biuc" else f"{float(value):.{digits}g}"
 
 

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 from optimumai.kernels.sim import Simulation
+
+if TYPE_CHECKING:
+    from optimumai.kernels.timing.records import Estimate, Roofline, Timeline
 
 PLOT_WIDTH, PLOT_HEIGHT = 360, 170
 MOST_WARPS = 16
@@ -19,7 +22,7 @@ Tick = tuple[float, str]  # a position and its label
 
 @dataclass(frozen=True)
 class Timing:
-    estimate: Any = None
+    estimate: Estimate | None = None
     duration: str = ""
     bottleneck: str = ""
     limits: Sequence[tuple[str, str, float]] = ()  # a part, its time, and that as a share of the longest
@@ -31,10 +34,9 @@ def timing_of(run: Simulation, gpu: str, with_timeline: bool) -> Timing | None:
     if run.failed or run.kernel is None or not run.geometry.grid_size:
         return None
     from optimumai.kernels import timing
-    from optimumai.kernels.timing.gpus import gpu_named, gpu_names
 
-    if gpu not in gpu_names():
-        gpu_named(gpu)  # a name that the caller got wrong is an error; nothing else may cost the picture
+    if gpu not in timing.gpu_names():
+        timing.gpu_named(gpu)  # a wrong name is the caller's error; nothing else may cost the picture
     excuse = ""
     for by_cycle in (True, False) if with_timeline else (False,):
         try:
@@ -48,9 +50,8 @@ def timing_of(run: Simulation, gpu: str, with_timeline: bool) -> Timing | None:
             for bound, seconds in sorted(estimate.limits.items(), key=lambda limit: -limit[1])
             if seconds
         ]
-        timeline = (
-            _timeline_chart(estimate.timeline, timing.STATES, timing.LEFT_OUT) if estimate.timeline else None
-        )
+        cycles = estimate.timeline
+        timeline = TimelineChart(cycles) if cycles and any(warp.segments for warp in cycles.warps) else None
         duration, bottleneck = timing.duration(estimate.seconds), timing.BOUNDS[estimate.bottleneck]
         return Timing(estimate, duration, bottleneck, limits, timeline, excuse)
     return Timing(excuse=excuse)
@@ -60,10 +61,8 @@ class LogAxis:
     """Whole decades that hold these values, from `start` to `end` on the page."""
 
     def __init__(self, values: Sequence[float], start: float, end: float) -> None:
-        self._low, self._high = (
-            math.floor(math.log10(min(values)) - 0.2),
-            math.ceil(math.log10(max(values)) + 0.1),
-        )
+        self._low = math.floor(math.log10(min(values)) - 0.2)
+        self._high = math.ceil(math.log10(max(values)) + 0.1)
         self._start, self._end = start, end
         self.least = 10.0**self._low
         decades = range(self._high, self._low - 1, -math.ceil((self._high - self._low) / 6))
@@ -74,69 +73,48 @@ class LogAxis:
         return round(self._start + share * (self._end - self._start), 1)
 
 
-@dataclass(frozen=True)
 class RooflineChart:
-    roof: Any  # the first kernel's `Roofline`, for the card's peaks
-    x_ticks: list[Tick]
-    y_ticks: list[Tick]
-    corners: list[tuple[float, float]]  # where the roof starts, bends and ends
-    points: list[tuple[str, float, float, float]]  # a name, x, y, and the y of the roof above
-    size: tuple[int, int] = (PLOT_WIDTH, PLOT_HEIGHT)
+    """The named kernels under one roof."""
+
+    size = PLOT_WIDTH, PLOT_HEIGHT
+
+    def __init__(self, kernels: Sequence[tuple[str, Roofline]]) -> None:
+        self.roof = roof = max((it for _, it in kernels), key=lambda it: it.peak_tflops)
+        peak, slope = roof.peak_tflops, roof.peak_gb_per_s / 1000
+        x = LogAxis([roof.ridge * 4, roof.ridge / 10, *(it.intensity for _, it in kernels)], 0, PLOT_WIDTH)
+        y = LogAxis([peak * 1.5, peak / 10, *(it.tflops for _, it in kernels)], PLOT_HEIGHT, 0)
+        self.x_ticks, self.y_ticks = x.ticks, y.ticks
+        start = max(x.least, y.least / slope)
+        # Where the roof starts, bends and ends; and each kernel's name, x, y, and the y of the roof above.
+        self.corners = [(x(start), y(start * slope)), (x(roof.ridge), y(peak)), (PLOT_WIDTH, y(peak))]
+        self.points = [(name, x(it.intensity), y(it.tflops), y(it.roof_tflops)) for name, it in kernels]
 
 
-def roofline_chart(timings: Sequence[tuple[str, Timing | None]]) -> RooflineChart | None:
-    """The named kernels under one roof. One that does no floating-point work has no place there."""
+def roofline_chart(timings: Iterable[tuple[str, Timing | None]]) -> RooflineChart | None:
+    """A kernel that does no floating-point work has no place there."""
     kernels = [(name, it.estimate.roofline) for name, it in timings if it and it.estimate]
     kernels = [(name, it) for name, it in kernels if it.tflops > 0 and 0 < it.intensity < math.inf]
-    if not kernels:
-        return None
-    roof = max((it for _, it in kernels), key=lambda it: it.peak_tflops)
-    slope = roof.peak_gb_per_s / 1000
-    x = LogAxis([roof.ridge * 4, roof.ridge / 10, *(it.intensity for _, it in kernels)], 0, PLOT_WIDTH)
-    y = LogAxis(
-        [roof.peak_tflops * 1.5, roof.peak_tflops / 10, *(it.tflops for _, it in kernels)], PLOT_HEIGHT, 0
-    )
-    start = max(x.least, y.least / slope)
-    top = y(roof.peak_tflops)
-    corners = [(x(start), y(start * slope)), (x(roof.ridge), top), (PLOT_WIDTH, top)]
-    points = [(name, x(it.intensity), y(it.tflops), y(it.roof_tflops)) for name, it in kernels]
-    return RooflineChart(roof, x.ticks, y.ticks, corners, points)
+    return RooflineChart(kernels) if kernels else None
 
 
-@dataclass(frozen=True)
 class TimelineChart:
-    cycles: int  # those drawn
-    names: list[str]  # of the rows
-    paths: dict[str, str]  # by state, in cycles and rows
-    legend: list[tuple[str, str, float]]  # a state, its words and its share
-    caption: str
+    def __init__(self, timeline: Timeline) -> None:
+        from optimumai.kernels.timing import LEFT_OUT, STATES
 
-
-def _timeline_chart(timeline: Any, states: dict[Any, str], left_out: str) -> TimelineChart | None:
-    warps = [warp for warp in timeline.warps if warp.segments]
-    if not warps:
-        return None
-    whose = "The warps of one SM"
-    if len(warps) > MOST_WARPS:
-        warps = [warp for warp in warps if warp.scheduler == warps[0].scheduler][:MOST_WARPS]
-        whose = f"{len(warps)} of an SM's {len(timeline.warps)} warps, which take turns on one scheduler"
-    cycles = min(
-        [timeline.cycles, *(w.segments[MOST_SEGMENTS].start for w in warps if w.segments[MOST_SEGMENTS:])]
-    )
-    paths: dict[str, str] = defaultdict(str)
-    for row, warp in enumerate(warps):
-        for segment in warp.segments[:MOST_SEGMENTS]:
-            if segment.start < cycles:
-                paths[segment.state] += f"M{segment.start} {row}.5H{min(segment.end, cycles)}"
-    when = f"over {'the first ' * (cycles < timeline.cycles or not timeline.complete)}{cycles:,} cycles"
-    return TimelineChart(
-        cycles,
-        [f"{warp.block}.{warp.warp}" for warp in warps],
-        dict(sorted(paths.items(), key=lambda path: path[0] == "issuing")),  # the thinnest go on top
-        [
-            (state, words, timeline.stalls[state])
-            for state, words in states.items()
-            if timeline.stalls.get(state)
-        ],
-        f"{whose}, {when}. A row is block.warp; the shares are of all the cycles modelled. {left_out}",
-    )
+        warps, whose = [warp for warp in timeline.warps if warp.segments], "The warps of one SM"
+        if len(warps) > MOST_WARPS:
+            warps = [warp for warp in warps if warp.scheduler == warps[0].scheduler][:MOST_WARPS]
+            whose = f"{len(warps)} of an SM's {len(timeline.warps)} warps, which take turns on one scheduler"
+        cuts = [warp.segments[MOST_SEGMENTS].start for warp in warps if warp.segments[MOST_SEGMENTS:]]
+        self.cycles = cycles = min([timeline.cycles, *cuts])  # those drawn
+        self.names = [f"{warp.block}.{warp.warp}" for warp in warps]  # of the rows
+        paths: dict[str, str] = defaultdict(str)  # by state, in cycles and rows
+        for row, warp in enumerate(warps):
+            for segment in warp.segments[:MOST_SEGMENTS]:
+                if segment.start < cycles:
+                    paths[segment.state] += f"M{segment.start} {row}.5H{min(segment.end, cycles)}"
+        self.paths = dict(sorted(paths.items(), key=lambda it: it[0] == "issuing"))  # the thinnest go on top
+        self.legend = [(it, STATES[it], timeline.stalls[it]) for it in STATES if timeline.stalls.get(it)]
+        when = f"over {'the first ' * (cycles < timeline.cycles or not timeline.complete)}{cycles:,} cycles"
+        how = "A row is block.warp; the shares are of all the cycles modelled."
+        self.caption = f"{whose}, {when}. {how} {LEFT_OUT}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from optimumai.kernels.sim import Counts
+from optimumai.report.wording import counted
 
 # What is compared, and whether more of it is better (None: neither).
 COMPARED = (
@@ -33,18 +34,15 @@ class Figure:
 
 def figures(counts: Counts) -> list[Figure]:
     """Those that this kernel gives cause for."""
-    sectors = [
-        several(count, "sector") for count in (counts.global_load_sectors, counts.global_store_sectors)
-    ]
     moved = f"{size(counts.bytes_needed)} needed, {size(counts.bytes_moved)} moved"
     shown = [
         Figure("efficiency", percentage(counts.efficiency), moved),
-        Figure("global loads", f"{counts.global_loads:,}", sectors[0]),
-        Figure("global stores", f"{counts.global_stores:,}", sectors[1]),
+        Figure("global loads", f"{counts.global_loads:,}", counted(counts.global_load_sectors, "sector")),
+        Figure("global stores", f"{counts.global_stores:,}", counted(counts.global_store_sectors, "sector")),
     ]
     if shared := counts.shared_loads + counts.shared_stores:
         wavefronts = counts.shared_load_wavefronts + counts.shared_store_wavefronts
-        shown.append(Figure("shared accesses", f"{shared:,}", several(wavefronts, "wavefront")))
+        shown.append(Figure("shared accesses", f"{shared:,}", counted(wavefronts, "wavefront")))
         shown.append(Figure("bank conflicts", f"{counts.bank_conflicts:,}"))
     rest = [
         ("atomics", counts.atomics, ""),
@@ -69,23 +67,12 @@ def contrast(first: Counts, second: Counts) -> list[Contrast]:
     for name, attribute, more_is_better in COMPARED:
         old, new = values = tuple(map(attrgetter(attribute), (first, second)))
         if old or new:
-            show = (
-                percentage
-                if name == "efficiency"
-                else "{:,}".format
-                if isinstance(old, int)
-                else "{:.3g}".format
-            )
+            number = "{:,}".format if isinstance(old, int) else "{:.3g}".format
+            texts = tuple(map(percentage if name == "efficiency" else number, values))
+            shares = tuple(value / max(values) for value in values)
+            is_judged = old != new and more_is_better is not None
             verdict = "better" if (new > old) == more_is_better else "worse"
-            rows.append(
-                Contrast(
-                    name,
-                    tuple(map(show, values)),
-                    tuple(value / max(values) for value in values),
-                    _change(old, new),
-                    "" if old == new or more_is_better is None else verdict,
-                )
-            )
+            rows.append(Contrast(name, texts, shares, _change(old, new), verdict if is_judged else ""))
     return rows
 
 
@@ -93,14 +80,9 @@ def _change(old: float, new: float) -> str:
     if old == new or not (old and new):
         return "same" if old == new else "new" if new else "gone"
     ratio = max(old, new) / min(old, new)
-    amount = (
-        f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.2g}×" if ratio >= 1.5 else f"{abs(new / old - 1):.1%}"
-    )
+    times = f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.2g}×"
+    amount = times if ratio >= 1.5 else f"{abs(new / old - 1):.1%}"
     return f"{amount} {'more' if new > old else 'less'}"
-
-
-def several(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def percentage(share: float) -> str:

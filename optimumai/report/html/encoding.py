@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from base64 import b64encode
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ VERSION = 1
 
 class Columns:
     def __init__(self) -> None:
-        self.stored: list[tuple[str, Any]] = []
+        self.stored: list[tuple[str, str | list[str]]] = []
         self._known: dict[tuple[np.dtype, bytes], int] = {}
 
     def add(self, values: np.ndarray | None) -> int | None:
@@ -30,14 +29,12 @@ class Columns:
         return self._known[key]
 
 
-def _column(values: np.ndarray) -> tuple[str, Any]:
+def _column(values: np.ndarray) -> tuple[str, str | list[str]]:
     """As the bytes of a JavaScript typed array, or as text where none fits."""
     if values.dtype.kind == "b":
         values = values.astype(np.uint8)
     elif values.dtype.kind == "c" or values.dtype.names:
-        return "text", [
-            f"{value:.4g}" if isinstance(value, complex) else str(value) for value in values.tolist()
-        ]
+        return "text", [f"{it:.4g}" if isinstance(it, complex) else str(it) for it in values.tolist()]
     elif values.dtype.name in ("float16", "bfloat16"):
         values = values.astype(np.float32)
     elif values.dtype.kind not in "iuf":
@@ -46,7 +43,7 @@ def _column(values: np.ndarray) -> tuple[str, Any]:
     return f"{values.dtype.kind}{values.itemsize}", b64encode(little_endian.tobytes()).decode()
 
 
-def encode(trace: Trace, geometry: Geometry, listing: SourceListing) -> dict[str, Any]:
+def encode(trace: Trace, geometry: Geometry, listing: SourceListing) -> dict[str, object]:
     columns = Columns()
     memories: dict[Memory, int] = {}
     named = [trace.arguments[name] for it in trace.evidence if (name := it.finding.array) in trace.arguments]
@@ -74,7 +71,7 @@ def _position(array: Array) -> int:
     return 1 if array.memory.space == "shared" else 2 * array.memory.mutable
 
 
-def _array(array: Array, memory: int) -> dict[str, Any]:
+def _array(array: Array, memory: int) -> dict[str, object]:
     return {
         "label": array.label,
         "space": array.memory.space,
@@ -91,10 +88,10 @@ def _array(array: Array, memory: int) -> dict[str, Any]:
 
 def _steps(
     block: BlockTrace, arrays: list[Array], columns: Columns, listing: SourceListing
-) -> list[list[Any]]:
+) -> list[list[object]]:
     rows = []
     for step in block.steps:
-        row = [step.kind, step.number, listing.key(step.span.file, step.span.line)]
+        row: list[object] = [step.kind, step.number, listing.key(step.span.file, step.span.line)]
         row += map(columns.add, (step.threads, step.values, step.others))
         if step.array is not None:
             row += [arrays.index(step.array), columns.add(step.cells), step.shift, step.size]
@@ -102,7 +99,7 @@ def _steps(
     return rows
 
 
-def _finding(evidence: Evidence, listing: SourceListing) -> dict[str, Any]:
+def _finding(evidence: Evidence, listing: SourceListing) -> dict[str, object]:
     finding = evidence.finding
     parties = [
         {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import linecache
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -12,8 +12,9 @@ from pygments.token import Token
 
 from optimumai.kernels.diagnostics.findings import Finding, OtherAccess
 from optimumai.kernels.diagnostics.languages import LANGUAGES
-from optimumai.kernels.diagnostics.spans import Span, file_name
+from optimumai.kernels.diagnostics.spans import Caller, Span, file_name
 from optimumai.kernels.sim import Counts, Simulation
+from optimumai.report.wording import counted
 
 FileLine = tuple[str, int]  # a file and a line
 
@@ -26,14 +27,23 @@ STYLES = (
     (Token.Number, "number"),
     (Token.Name.Function, "name"),
 )
+# A unit, its style, and the counters that add up to it.
+COSTS = (
+    ("sector", "global", ("global_load_sectors", "global_store_sectors", "global_atomic_sectors")),
+    ("wavefront", "shared", ("shared_load_wavefronts", "shared_store_wavefronts")),
+    ("conflict", "bad", ("bank_conflicts",)),
+    ("atomic", "plain", ("atomics",)),
+    ("split warp", "plain", ("divergent_branches",)),
+    ("barrier", "plain", ("barriers",)),
+    ("flop", "plain", ("flops",)),
+)
 
 
 @dataclass(frozen=True)
 class LineCost:
-    amount: int
-    unit: str
+    text: str
     style: str
-    share: float = 0  # of the costliest line's amount in this unit
+    share: float  # of the costliest line's amount in this unit
 
 
 @dataclass
@@ -69,12 +79,18 @@ class SourceListing:
         self._add_costs(run.io_report.by_line)
         for finding in run.findings:
             for party in finding.parties:
-                if line := self.lines.get((party.file or "", party.line or 0)):
-                    line.notes.append((finding.severity, _note(finding, party)))
+                self._add_note(party, finding.severity, _note(finding, party))
+                for caller in party.callers:
+                    self._add_note(caller, finding.severity, f"{_who(party)} calls `{caller.name}` here")
 
     def key(self, file: str | None, number: int | None) -> int | None:
         line = self.lines.get((file or "", number or 0))
         return line.key if line else None
+
+    def _add_note(self, place: Finding | OtherAccess | Caller, severity: str, text: str) -> None:
+        line = self.lines.get((place.file or "", place.line or 0))
+        if line and (severity, text) not in line.notes:
+            line.notes.append((severity, text))
 
     def _add_passage(self, file: str, texts: dict[int, str]) -> None:
         margin = min((len(text) - len(text.lstrip()) for text in texts.values() if text.strip()), default=0)
@@ -84,35 +100,21 @@ class SourceListing:
         self.passages.append(Passage(file_name(file), [self.lines[file, number] for number in texts]))
 
     def _add_costs(self, by_line: dict[FileLine, Counts]) -> None:
-        costs = {place: list(_costs(counts)) for place, counts in by_line.items() if place in self.lines}
-        largest: dict[str, int] = {}
-        for amount, unit, _ in (cost for line in costs.values() for cost in line):
-            largest[unit] = max(largest.get(unit, 0), amount)
-        for place, line in costs.items():
-            self.lines[place].costs = [
-                LineCost(amount, unit + "s" * (amount != 1), style, amount / largest[unit])
-                for amount, unit, style in line
-            ]
+        for unit, style, counters in COSTS:
+            amounts = {at: sum(getattr(it, name) for name in counters) for at, it in by_line.items()}
+            shown = {at: amount for at, amount in amounts.items() if amount and at in self.lines}
+            largest = max(shown.values(), default=0)
+            for at, amount in shown.items():
+                self.lines[at].costs.append(LineCost(counted(amount, unit), style, amount / largest))
+
+
+def _who(party: Finding | OtherAccess) -> str:
+    return "the kernel" if party.thread is None else f"thread {party.thread} of block {party.block}"
 
 
 def _note(finding: Finding, party: Finding | OtherAccess) -> str:
     action = finding.details.get("action_alone", party.action) if party is finding else party.action
-    return f"thread {party.thread} of block {party.block} {action}" if action else finding.message
-
-
-def _costs(counts: Counts) -> Iterator[tuple[int, str, str]]:
-    sectors = counts.global_load_sectors + counts.global_store_sectors + counts.global_atomic_sectors
-    wavefronts = counts.shared_load_wavefronts + counts.shared_store_wavefronts
-    costs = [
-        (sectors, "sector", "global"),
-        (wavefronts, "wavefront", "shared"),
-        (counts.bank_conflicts, "conflict", "bad"),
-        (counts.atomics, "atomic", "plain"),
-        (counts.divergent_branches, "split warp", "plain"),
-        (counts.barriers, "barrier", "plain"),
-        (counts.flops, "flop", "plain"),
-    ]
-    return (cost for cost in costs if cost[0])
+    return f"{_who(party)} {action}" if action else finding.message
 
 
 def _texts(run: Simulation, visited: Iterable[Span]) -> dict[FileLine, str]:
@@ -125,17 +127,15 @@ def _texts(run: Simulation, visited: Iterable[Span]) -> dict[FileLine, str]:
     for party in (party for finding in run.findings for party in finding.parties):
         if party.file and party.line:
             spans.add(Span(party.file, party.line, text=party.source))
+        spans |= {Span(caller.file, caller.line, text=caller.source) for caller in party.callers}
     unknown = sorted((s.file, s.line, s.text) for s in spans if (s.file, s.line) not in texts)
     for file, line, text in unknown:
         texts[file, line] = text
         # The file may have been edited since the run.
         if text and linecache.getline(file, line).strip() == text.strip():
             for number in range(line, max(0, line - CONTEXT_LINES - 1), -1):
-                if (
-                    texts.setdefault((file, number), linecache.getline(file, number))
-                    .lstrip()
-                    .startswith("def ")
-                ):
+                above = texts.setdefault((file, number), linecache.getline(file, number))
+                if above.lstrip().startswith("def "):
                     break
     return texts
 

@@ -6,7 +6,7 @@ import os
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -16,12 +16,17 @@ Destination = str | os.PathLike[str] | None
 SCRIPTS = ("dom", "model", "maps", "warp", "cell", "thread", "player", "view")  # joined in one scope
 
 
-def fragment(template: str, context: dict[str, Any]) -> str:
-    return _environment().get_template(template).render(context)
+class Fragment(NamedTuple):
+    title: str
+    body: str
 
 
-def page(template: str, title: str, context: dict[str, Any], path: Destination) -> str:
-    text = fragment("page.html", {"title": title, "body": Markup(fragment(template, context))})
+def fragment(template: str, title: str, **context: object) -> Fragment:
+    return Fragment(title, _environment().get_template(template).render(context))
+
+
+def page(inside: Fragment, path: Destination) -> str:
+    text = _environment().get_template("page.html").render(title=inside.title, body=Markup(inside.body))
     if path is not None:
         Path(path).write_text(text, encoding="utf-8")
     return text

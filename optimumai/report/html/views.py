@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from optimumai.kernels.diagnostics.findings import Finding
-from optimumai.kernels.geometry import Dim3
 from optimumai.kernels.sim import Simulation
 from optimumai.kernels.sim.counters.report import APPROXIMATE
 from optimumai.kernels.sim.trace import DEFAULT_MAX_BYTES, MAX_BLOCKS, trace
 from optimumai.report.html import charts, counters
-from optimumai.report.html.answers import Answers, answers
 from optimumai.report.html.encoding import encode
 from optimumai.report.html.listing import SourceListing
+from optimumai.report.html.subjects import Graded
+from optimumai.report.wording import launch_shape
 
 NOTEBOOK_BYTES = 160_000
 SMALL_RUN = 20_000  # budget steps
@@ -40,86 +39,39 @@ class Detail:
         return self.timeline
 
 
-@dataclass(frozen=True)
 class RunView:
-    name: str
-    launch: str
-    findings: list[Finding]
-    failed: bool
-    checked: bool
-    listing: SourceListing
-    figures: list[counters.Figure]
-    report: Any
-    remarks: list[str]
-    output: str
-    data: dict[str, Any]
-    timing: charts.Timing | None
-    roofline: charts.RooflineChart | None
+    def __init__(self, run: Simulation, detail: Detail, findings: Sequence[Finding] = ()) -> None:
+        """`findings` are the run's own in the same order, where a grader has reworded them."""
+        run = replace(run, findings=sorted(run.findings, key=lambda finding: finding.severity != "error"))
+        self.name = run.kernel.name if run.kernel else "kernel"
+        self.launch = launch_shape(run.geometry, times="×")
+        self.findings, self.failed, self.checked = findings or run.findings, run.failed, run.settings.checks
+        self.report, self.figures = run.io_report, counters.figures(run.io_report)
+        self.output = _shortened(run.output)
+
+        recorded = trace(run, detail.blocks, detail.trace_bytes)
+        visited = (step.span for block in recorded.blocks.values() for step in block.steps)
+        self.listing = SourceListing(run, visited)
+        self.data = encode(recorded, run.geometry, self.listing)
+        self.remarks = [APPROXIMATE] * run.io_report.approximate
+        self.remarks += ["The launch failed, so these counts may stop short."] * run.failed
+        self.remarks += [f"There are no steps to show: {recorded.refusal}"] * bool(recorded.refusal)
+
+        self.timing = charts.timing_of(run, detail.gpu, detail.has_timeline(run)) if detail.gpu else None
+        self.roofline = charts.roofline_chart([(self.name, self.timing)])
 
 
-def run_view(run: Simulation, detail: Detail, findings: Sequence[Finding] | None = None) -> RunView:
-    """`findings` are the run's own in the same order, where a grader has reworded them."""
-    run = replace(run, findings=sorted(run.findings, key=lambda finding: finding.severity != "error"))
-    recorded = trace(run, detail.blocks, detail.trace_bytes)
-    listing = SourceListing(run, (step.span for block in recorded.blocks.values() for step in block.steps))
-    remarks = [APPROXIMATE] * run.io_report.approximate
-    remarks += ["The launch failed, so these counts may stop short."] * run.failed
-    remarks += [f"There are no steps to show: {recorded.refusal}"] * bool(recorded.refusal)
-    name = run.kernel.name if run.kernel else "kernel"
-    timing = charts.timing_of(run, detail.gpu, detail.has_timeline(run)) if detail.gpu else None
-    return RunView(
-        name=name,
-        launch=f"{_size(run.geometry.grid, 'block')} of {_size(run.geometry.block, 'thread')}",
-        findings=list(findings or run.findings),
-        failed=run.failed,
-        checked=run.settings.checks,
-        listing=listing,
-        figures=counters.figures(run.io_report),
-        report=run.io_report,
-        remarks=remarks,
-        output=_shortened(run.output),
-        data=encode(recorded, run.geometry, listing),
-        timing=timing,
-        roofline=charts.roofline_chart([(name, timing)]),
-    )
-
-
-@dataclass(frozen=True)
-class ResultView:
-    result: Any
-    run: RunView | None
-    answers: Answers | None
-    details: str  # the feedback after its headline, where no run can show it better
-
-
-def result_view(result: Any, detail: Detail) -> ResultView:
+def graded_run(result: Graded, detail: Detail) -> RunView | None:
+    """The run that shows a verdict. Without one, the page gives the whole feedback."""
     failure = result.failure
-    run = failure.run if failure else result.run if result.passed else None
-    comparison = failure and failure.comparison
-    if (
-        run is not None
-        and failure
-        and (failure.backend != "sim" or len(failure.findings) != len(run.findings))
-    ):
-        run = None  # it failed on a GPU: the simulated run is not the one that went wrong
-    if run is not None and comparison and detail.blocks is None and run.geometry.grid_size <= MAX_BLOCKS:
-        detail = replace(
-            detail, blocks=range(run.geometry.grid_size)
-        )  # so that each wrong cell has its writer
-    if not result.passed:
-        detail = replace(detail, gpu=None)  # nobody needs the speed of a wrong answer
-    return ResultView(
-        result,
-        None if run is None else run_view(run, detail, failure and failure.findings),
-        answers(comparison) if comparison else None,
-        result.feedback.partition("\n")[2] if run is None else "",
-    )
-
-
-def _size(dimensions: Dim3, noun: str) -> str:
-    x, y, z = dimensions
-    sizes = [x, y, z] if z > 1 else [x, y] if y > 1 else [x]
-    return f"{' × '.join(map('{:,}'.format, sizes))} {noun}{'s' * (sizes != [1])}"
+    if failure is None:
+        return RunView(result.run, detail) if result.run and result.passed else None
+    run = failure.run
+    if run is None or failure.backend != "sim" or len(failure.findings) != len(run.findings):
+        return None  # if it failed on a GPU, the simulated run is not the one that went wrong
+    if failure.comparison and detail.blocks is None and run.geometry.grid_size <= MAX_BLOCKS:
+        detail = replace(detail, blocks=range(run.geometry.grid_size))  # so each wrong cell has its writer
+    return RunView(run, replace(detail, gpu=None), failure.findings)  # a wrong answer's speed is of no use
 
 
 def _shortened(output: str) -> str:

@@ -9,8 +9,9 @@ from optimumai import cuda
 from optimumai.kernels import KernelWorkbench, backends, launch
 from optimumai.kernels.backends.errors import BackendError
 from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
-from optimumai.kernels.grading import GradingFailed, UnknownChallenge, grade
+from optimumai.kernels.grading import GradingFailed, UnknownChallenge
 from optimumai.kernels.grading.author import scaffold
+from optimumai.kernels.grading.grader import grade
 from optimumai.kernels.grading.judging.schedule import schedule
 
 wb = KernelWorkbench()

@@ -8,7 +8,8 @@ import pytest
 
 from optimumai import cuda
 from optimumai.kernels import KernelError, launch, timing
-from optimumai.kernels.grading import grade
+from optimumai.kernels.grading.grader import grade
+from optimumai.kernels.runtime.execution import Execution
 from optimumai.report.html import picture, side_by_side
 from tests.report.html.gallery import WORKBENCH, attempt, challenge_result, challenge_run, faulty
 from tests.support import define
@@ -155,3 +156,33 @@ def test_a_run_that_cannot_be_replayed_keeps_its_source_and_counters():
     x[:] = 2
     text = text_of(run._repr_html_())
     assert "no steps to show: x has changed" in text and "out[0] = x[0]" in text
+
+
+HELPERS = """
+def fetch(x, i):
+    return x[i]
+
+def kernel(ctx, x, out, shift):
+    first = fetch(x, 0)
+    out[ctx.idx.thread_id] = fetch(x, ctx.idx.thread_id + shift)  # <b>&amp;
+"""
+
+
+def test_the_call_that_led_to_a_fault_is_marked():
+    page = attempt(define(HELPERS), 1, 8, np.ones(8), np.ones(8), 1).to_html()
+    assert re.findall(r'<tr data-line="\d+" class="error"><td>(\d+)<', page) == ["2", "6"]
+    text = text_of(page)
+    assert "Thread 7 of block 0 is in fetch, called on line 6." in text
+    assert "# <b>&amp; ▲ thread 7 of block 0 calls fetch here" in text
+
+
+def test_an_execution_shows_its_failed_launch_or_else_its_largest():
+    execution, kernel, arrays = Execution(), define(HELPERS), (np.ones(8), np.ones(8))
+    with pytest.raises(TypeError, match="no simulated run"):
+        picture(execution)
+    _, largest, _ = (execution.launch(kernel, 1, block, (*arrays, 0)) for block in (2, 8, 4))
+    assert picture(execution).to_html() == picture(execution.kernels[0]).to_html() == largest.to_html()
+    assert "same" in repr(side_by_side(execution, largest))
+    with pytest.raises(KernelError) as caught:
+        execution.launch(kernel, 1, 2, (*arrays, 7))
+    assert picture(execution).to_html() == caught.value.run.to_html()

@@ -10,13 +10,27 @@ from pathlib import Path
 from typing import Any
 
 import optimumai
-from optimumai.kernels.grading.errors import ChallengeError, check_table, located, read_text
+from optimumai.kernels.grading.errors import ChallengeError, KeyTypes, check_table, located, read_text
 
 FORMAT = 1
 MANIFEST = "challenge.toml"
-_PACKAGE = Path(optimumai.__file__).parent
+PACKAGE = Path(optimumai.__file__).parent
 # A wheel carries the challenges inside the package; a clone has them beside it.
-BUILT_IN = (_PACKAGE if (_PACKAGE / "challenges").is_dir() else _PACKAGE.parent) / "challenges"
+BUILT_IN = (PACKAGE if any(PACKAGE.glob(f"challenges/*/{MANIFEST}")) else PACKAGE.parent) / "challenges"
+_REQUIRED: KeyTypes = {
+    "format": int,
+    "title": str,
+    "chapter": str,
+    "order": int | float,
+    "prompt": str,
+    "task": dict,
+}
+_OPTIONAL: KeyTypes = {
+    **dict.fromkeys(("idea", "kind"), str),
+    **dict.fromkeys(("hints", "try_next", "par"), list),
+    **dict.fromkeys(("constants", "correct", "wrong"), dict),
+    "starter_fails": str | list,
+}
 
 Folders = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 
@@ -58,22 +72,6 @@ def read_entry(folder: Path) -> CatalogEntry:
         if manifest.get("format") != FORMAT:
             found = f"format = {manifest['format']!r}" if "format" in manifest else "no format"
             raise ChallengeError(f"it has {found}; this version of optimumai reads format = {FORMAT}")
-        check_table(
-            manifest,
-            required={
-                "format": int,
-                "title": str,
-                "chapter": str,
-                "order": int | float,
-                "prompt": str,
-                "task": dict,
-            },
-            optional={
-                **dict.fromkeys(("idea", "kind"), str),
-                **dict.fromkeys(("hints", "try_next", "par"), list),
-                **dict.fromkeys(("constants", "correct", "wrong"), dict),
-                "starter_fails": str | list,
-            },
-        )
+        check_table(manifest, _REQUIRED, _OPTIONAL)
     title, chapter, order = manifest["title"], manifest["chapter"], manifest["order"]
     return CatalogEntry(folder.name, title, chapter, order, manifest.get("kind", "write"), folder, manifest)

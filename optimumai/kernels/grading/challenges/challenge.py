@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from string import Template
@@ -16,13 +16,14 @@ from optimumai.kernels.grading.tasks.statement import describe_task
 from optimumai.kernels.grading.tasks.task import Task
 
 KINDS = ("write", "fix", "speed")
-_PROGRAM_KEYS = {"file": str, "edit": dict, "source": str, "grid": str | int, "block": str | int}
+_SOURCE_KEYS = {"file": str, "edit": dict, "source": str}
+_LAUNCH_KEYS = {"grid": str | int, "block": str | int}
 
 
 class Challenge:
     """Each part is read when it is first used."""
 
-    def __init__(self, entry: CatalogEntry, overrides: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, entry: CatalogEntry, overrides: Mapping[str, object] | None = None) -> None:
         self.entry = entry
         self.name, self.title, self.chapter, self.kind = entry.name, entry.title, entry.chapter, entry.kind
         self.folder = entry.folder
@@ -37,7 +38,7 @@ class Challenge:
     def _repr_markdown_(self) -> str:
         return f"### {self.title}\n\n{self.prompt}"
 
-    def variant(self, **constants: Any) -> Challenge:
+    def variant(self, **constants: object) -> Challenge:
         """The same challenge with other constants, such as `TILE=8`."""
         with located(self.name):
             for name in constants:
@@ -57,18 +58,16 @@ class Challenge:
         return self.in_cuda("starter").source
 
     @property
-    def solution(self) -> Any:
+    def solution(self) -> Callable[..., None]:
         return self.programs["solution"].kernel
 
     @cached_property
     def task(self) -> Task:
         with located(self.folder):
             module = execute(self._source("reference.py"), self.folder / "reference.py")
-        manifest = self.entry.manifest
+        table, par = self.entry.manifest["task"], self.entry.manifest.get("par", ())
         with located(self.folder / MANIFEST):
-            task = Task.from_table(
-                self.name, manifest["task"], manifest.get("par", ()), self.constants, module
-            )
+            task = Task.from_table(self.name, table, par, self.constants, module)
         return replace(task, par=tuple(replace(goal, advice=self._text(goal.advice)) for goal in task.par))
 
     @cached_property
@@ -78,9 +77,8 @@ class Challenge:
         with located(self.folder / MANIFEST):
             check_choice("kind", self.kind, KINDS)
             if self.kind == "fix" and "starter_fails" not in manifest:
-                raise ChallengeError(
-                    'kind = "fix" needs starter_fails, the reason for which the starter fails'
-                )
+                meaning = "the reason for which the starter fails"
+                raise ChallengeError(f'kind = "fix" needs starter_fails, {meaning}')
             starter = {"file": "starter.py", "fails": manifest.get("starter_fails", ())}
             programs = {
                 "starter": self._program("starter", starter, passes=self.kind == "speed"),
@@ -92,7 +90,9 @@ class Challenge:
             ):
                 for name, table in manifest.get(group, {}).items():
                     with located(f"[{group}.{name}]"):
-                        check_table(table, {"why": str, **required}, {**_PROGRAM_KEYS, **optional})
+                        check_table(
+                            table, {"why": str, **required}, {**_SOURCE_KEYS, **_LAUNCH_KEYS, **optional}
+                        )
                         if name in programs:
                             raise ChallengeError("another kernel has this name")
                         programs[name] = self._program(name, table, passes=group == "correct")

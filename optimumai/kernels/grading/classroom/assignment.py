@@ -8,16 +8,15 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
+from optimumai.kernels.grading.challenges.challenge import Challenge
 from optimumai.kernels.grading.errors import ChallengeError, check_table, located, read_text
+from optimumai.kernels.grading.feedback.result import Result
 from optimumai.kernels.grading.grader import grade
+from optimumai.kernels.grading.program import ChallengeKernel
+from optimumai.kernels.grading.submissions.answers import Answer
+from optimumai.kernels.grading.tasks.task import Task
 from optimumai.kernels.grading.workbench import KernelWorkbench
-
-if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenges.challenge import Challenge
-    from optimumai.kernels.grading.feedback.result import Result
-    from optimumai.kernels.grading.tasks.task import Task
 
 FORMAT = 1
 _BUDGETS = ("max_steps", "max_bytes")
@@ -30,17 +29,17 @@ class MarkingRules:
     name: str
     files: Mapping[str, bytes]  # the challenge's folder
     seed: int
-    hidden: Sequence[Mapping[str, Any]] = ()
+    hidden: Sequence[Mapping[str, int | str]] = ()
     conceal: bool = False
     max_steps: int | None = None
     max_bytes: int | None = None
 
-    def grade(self, task: Task, kernel: Any, grid: Any = None, block: Any = None) -> Result:
+    def grade(self, task: Task, answer: Answer | ChallengeKernel) -> Result:
         return grade(
             task,
-            kernel,
-            grid,
-            block,
+            answer.kernel,
+            answer.grid,
+            answer.block,
             seed=self.seed,
             hidden=self.hidden,
             conceal=self.conceal,
@@ -83,9 +82,8 @@ class Assignment:
     def prove(self) -> None:
         """Refuse hidden cases or budgets that the solution fails, since the whole class would fail them."""
         for problem in self.problems:
-            solution, rules = problem.challenge.programs["solution"], problem.rules
-            given = problem.challenge.task, solution.kernel, solution.grid, solution.block
-            if not (result := rules.grade(*given)):
+            challenge = problem.challenge
+            if not (result := problem.rules.grade(challenge.task, challenge.programs["solution"])):
                 raise ChallengeError(
                     f"{self.path}: the solution of {problem.name} fails this assignment "
                     f"({', '.join(result.reasons) or 'wrong answer'}), so students would too. "
@@ -111,11 +109,10 @@ def load_assignment(path: Path, challenge_dirs: Sequence[Path] = ()) -> Assignme
     return Assignment(path, table.get("title", path.stem), tuple(problems))
 
 
-def _problem(challenge: Challenge, given: Any, seed: int) -> AssignedChallenge:
-    table = dict(given) if isinstance(given, dict) else {"points": given}
-    check_table(
-        table, {"points": int | float}, {"hidden": list, "conceal": bool} | dict.fromkeys(_BUDGETS, int)
-    )
+def _problem(challenge: Challenge, given: object, seed: int) -> AssignedChallenge:
+    written = given if isinstance(given, dict) else {"points": given}
+    optional = {"hidden": list, "conceal": bool, **dict.fromkeys(_BUDGETS, int)}
+    table = dict(check_table(written, {"points": int | float}, optional))
     points = table.pop("points")
     if isinstance(points, bool) or not 0 <= points < math.inf:
         raise ChallengeError(f"points must be a number from 0 up, not {points!r}")
@@ -129,17 +126,11 @@ def _problem(challenge: Challenge, given: Any, seed: int) -> AssignedChallenge:
                 raise ChallengeError(f"its sizes do not meet {challenge.task.require}")
     # Feedback shows the seed of a challenge without hidden cases, so each challenge has its own.
     own_seed = int.from_bytes(hashlib.sha256(f"{seed} {challenge.name}".encode()).digest()[:6])
-    return AssignedChallenge(
-        challenge, points, MarkingRules(challenge.name, files_of(challenge.folder), own_seed, **table)
-    )
+    rules = MarkingRules(challenge.name, files_of(challenge.folder), own_seed, **table)
+    return AssignedChallenge(challenge, points, rules)
 
 
 def files_of(folder: Path) -> dict[str, bytes]:
-    paths = {
-        path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()
-    }
-    return {
-        name: path.read_bytes()
-        for name, path in paths.items()
-        if not any(part.startswith((".", "__pycache__")) for part in name.split("/"))
-    }
+    paths = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
+    kept = [path for path in paths if not any(part.startswith((".", "__pycache__")) for part in path.parts)]
+    return {path.as_posix(): (folder / path).read_bytes() for path in kept}

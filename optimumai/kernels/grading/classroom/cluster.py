@@ -11,9 +11,8 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from optimumai.kernels.grading.classroom.job import Start, grader_digest
 from optimumai.kernels.grading.classroom.marking import Mark
-from optimumai.kernels.grading.classroom.workers import MarkingPool, Request
+from optimumai.kernels.grading.classroom.workers import MarkingPool, Request, Start, grader_digest
 from optimumai.kernels.grading.errors import ChallengeError
 
 _workers: dict[str, MarkingPool] = {}  # on a Dask worker, for each job that it serves
@@ -24,22 +23,20 @@ def on_cluster(address: str, timeout: float) -> Iterator[Start]:
     try:
         from distributed import Client
     except ImportError:
-        raise ChallengeError(
-            '--scheduler needs Dask. From a clone of optimumai: pip install ".[dask]"'
-        ) from None
+        remedy = 'From a clone of optimumai: pip install ".[dask]"'
+        raise ChallengeError(f"--scheduler needs Dask. {remedy}") from None
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ChallengeError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     job, digest = uuid.uuid4().hex, grader_digest()
-    running: list[Any] = []
+    running: list[object] = []
 
     def start(request: Request) -> Future[Mark]:
         future: Future[Mark] = Future()
-        running.append(
-            client.submit(_mark, job, digest, request, timeout, pure=False, priority=-len(running))
-        )
-        running[-1].add_done_callback(lambda remote: future.set_result(_outcome(remote)))
+        remote = client.submit(_mark, job, digest, request, timeout, pure=False, priority=-len(running))
+        remote.add_done_callback(lambda done: future.set_result(_outcome(done)))
+        running.append(remote)
         return future
 
     with client:
@@ -55,22 +52,18 @@ def on_cluster(address: str, timeout: float) -> Iterator[Start]:
 def _check(client: Any, digest: str) -> None:
     remedy = "Install the same optimumai on every machine of the cluster."
     try:
-        digests = client.run(_digest)
+        digests = client.run(grader_digest)
     except Exception as error:
         raise ChallengeError(f"the cluster cannot load optimumai ({error}). {remedy}") from None
     if others := [address for address, theirs in digests.items() if theirs != digest]:
         raise ChallengeError(f"the Dask worker {others[0]} has another version of optimumai. {remedy}")
 
 
-def _outcome(remote: Any) -> Mark:
+def _outcome(remote: Future[Mark]) -> Mark:
     try:
         return remote.result()
     except BaseException as error:  # a cancelled future raises no Exception
         return Mark.not_graded(f"the cluster lost it, with {type(error).__name__}")
-
-
-def _digest() -> str:
-    return grader_digest()
 
 
 def _mark(job: str, digest: str, request: Request, timeout: float) -> Mark:

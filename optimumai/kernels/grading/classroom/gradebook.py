@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from html import escape
 from pathlib import Path
-from typing import Any
 
 from optimumai import __version__
 from optimumai.kernels.grading.classroom.assignment import AssignedChallenge, Assignment
@@ -132,7 +131,7 @@ def _table(assignment: Assignment, marks: Marks) -> str:
     return text.getvalue()
 
 
-def _figure(points: float | None, otherwise: str) -> Any:
+def _figure(points: float | None, otherwise: str) -> str | float:
     return otherwise if points is None else int(points) if points == int(points) else points
 
 
@@ -152,10 +151,7 @@ def _feedback(assignment: Assignment, student: str, marks: Mapping[str, Mark]) -
         (f"{x.name}: {out_of(earned(x, marks[x.name]), x.points)}", explained(marks[x.name]))
         for x in assignment.problems
     ]
-    parts = [
-        f"{title}\n{summary}",
-        *(f"{heading}\n{'-' * len(heading)}\n{body}" for heading, body in sections),
-    ]
+    plain = [f"{heading}\n{'-' * len(heading)}\n{body}" for heading, body in sections]
     html = "\n".join(f"<h2>{escape(heading)}</h2>\n<pre>{escape(body)}</pre>" for heading, body in sections)
     page = _PAGE.format(title=escape(title), total=summary, sections=html)
-    return {".txt": "\n\n".join(parts) + "\n", ".html": page}
+    return {".txt": "\n\n".join([f"{title}\n{summary}", *plain]) + "\n", ".html": page}

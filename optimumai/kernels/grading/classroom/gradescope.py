@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from optimumai.kernels.grading.classroom.assignment import Assignment
 from optimumai.kernels.grading.classroom.gradebook import earned, explained, write_whole
@@ -70,24 +69,22 @@ def write_results(assignment: Assignment, submission: Path, path: Path, timeout:
     write_whole(path, json.dumps(results(assignment, marks), indent=2).encode())
 
 
-def results(assignment: Assignment, marks: Mapping[str, Mark]) -> dict[str, Any]:
-    tests: list[dict[str, Any]] = []
+def results(assignment: Assignment, marks: Mapping[str, Mark]) -> dict[str, object]:
+    tests: list[dict[str, object]] = []
+    score: float = 0
     for problem in assignment.problems:
         mark = marks[problem.name]
-        points = earned(problem, mark)
-        tests.append(
-            {
-                "name": problem.name if points is not None else f"{problem.name} ({mark.status})",
-                "status": "passed" if mark.status == "passed" else "failed",
-                "output": explained(mark),
-                "output_format": "text",
-                **({} if points is None else {"score": points, "max_score": problem.points}),
-            }
-        )
+        status = "passed" if mark.status == "passed" else "failed"
+        test = {"name": problem.name, "status": status, "output": explained(mark), "output_format": "text"}
+        if (points := earned(problem, mark)) is None:
+            tests.append({**test, "name": f"{problem.name} ({mark.status})"})
+        else:
+            tests.append({**test, "score": points, "max_score": problem.points})
+            score += points
     open_marks = [name for name, mark in marks.items() if mark.score is None]
     note = f"No mark yet for {', '.join(open_marks)}. Submit again, or ask the course staff."
     return {
-        "score": round(sum(test.get("score", 0) for test in tests), 6),
+        "score": round(score, 6),
         "output": note if open_marks else "Each challenge is one test. Open it to read its feedback.",
         "output_format": "text",  # at the top level, the default would render HTML
         "test_name_format": "text",

@@ -6,29 +6,25 @@ second run grades only what has changed.
 
 from __future__ import annotations
 
-import hashlib
 import json
-import os
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Mapping
+from concurrent.futures import as_completed
+from contextlib import closing
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 
-import optimumai
 from optimumai.kernels.grading.classroom.assignment import Assignment
+from optimumai.kernels.grading.classroom.cluster import on_cluster
 from optimumai.kernels.grading.classroom.marking import Mark
 from optimumai.kernels.grading.classroom.roster import Document
-from optimumai.kernels.grading.classroom.workers import MarkingPool, Request
+from optimumai.kernels.grading.classroom.workers import Request, digest, grader_digest, on_this_machine
 from optimumai.kernels.grading.errors import ChallengeError
 
 STORE = "marks.sqlite"
 TIMEOUT = 300.0  # seconds for one mark, far beyond what the step budgets allow
 
 Marks = dict[str, dict[str, Mark]]  # by student, then by challenge
-Start = Callable[[Request], Future[Mark]]
 
 
 class MarkStore:
@@ -62,15 +58,15 @@ def grade_class(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Marks:
     """`progress` is first called with how many marks were already in the store."""
-    rules = {problem.name: _digest(grader_digest(), problem.rules) for problem in assignment.problems}
+    rules = {problem.name: digest(grader_digest(), problem.rules) for problem in assignment.problems}
     keys: dict[tuple[str, str], str] = {}
     marks: dict[str, Mark] = {}
     requests: dict[str, Request] = {}
     with closing(MarkStore(store)) as kept:
         for student, documents in students.items():
-            work = _digest(documents)
+            work = digest(documents)
             for problem in assignment.problems:
-                key = keys[student, problem.name] = _digest(work, rules[problem.name])
+                key = keys[student, problem.name] = digest(work, rules[problem.name])
                 if mark := kept.get(key):
                     marks[key] = mark
                 else:
@@ -80,7 +76,8 @@ def grade_class(
         if requests:
             if not proven:
                 assignment.prove()
-            with _starter(jobs, scheduler, timeout) as start:
+            where = on_this_machine(jobs, timeout) if scheduler is None else on_cluster(scheduler, timeout)
+            with where as start:
                 futures = {start(request): key for key, request in requests.items()}
                 for future in as_completed(futures):
                     mark = marks[futures[future]] = future.result()
@@ -88,37 +85,3 @@ def grade_class(
                         kept.put(futures[future], mark)
                     progress(len(marks), total)
     return {student: {name: marks[keys[student, name]] for name in rules} for student in students}
-
-
-def _starter(jobs: int | None, scheduler: str | None, timeout: float) -> AbstractContextManager[Start]:
-    if scheduler is None:
-        return _on_this_machine(jobs or cores(), timeout)
-    from optimumai.kernels.grading.classroom.cluster import on_cluster
-
-    return on_cluster(scheduler, timeout)
-
-
-@contextmanager
-def _on_this_machine(jobs: int, timeout: float) -> Iterator[Start]:
-    workers, threads = MarkingPool(), ThreadPoolExecutor(jobs)
-    try:
-        yield lambda request: threads.submit(workers.mark, request, timeout)
-    finally:
-        workers.close()
-        threads.shutdown(cancel_futures=True)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def grader_digest() -> str:
-    """Of the grader's own code, since two installs from git can differ and have one version number."""
-    root = Path(optimumai.__file__).parent / "kernels"
-    paths = root.rglob("*.py")
-    return _digest(optimumai.__version__, sorted(path.read_text(encoding="utf-8") for path in paths))
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import ast
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import PurePosixPath
-from textwrap import indent
-from typing import TYPE_CHECKING, Any
 
-from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
+from optimumai.kernels.grading.challenges.challenge import Challenge
+from optimumai.kernels.grading.classroom.assignment import MarkingRules
 from optimumai.kernels.grading.classroom.roster import Document
+from optimumai.kernels.grading.feedback.result import SHOWN_FINDINGS
 from optimumai.kernels.grading.submissions import answers
 from optimumai.kernels.grading.submissions.answers import Ambiguous, Answer
-from optimumai.kernels.grading.submissions.notebooks import join_cells
-
-if TYPE_CHECKING:
-    from optimumai.kernels.grading.challenges.challenge import Challenge
-    from optimumai.kernels.grading.classroom.assignment import MarkingRules
+from optimumai.kernels.grading.submissions.notebooks import Joined, join_cells, legend
+from optimumai.report.wording import abridged, headed
 
 MAX_RIVALS = 4  # files that answer one challenge
 MAX_FEEDBACK = 20_000  # characters
 _SHOWN_NOTES = 5
+_UNREADABLE = "✗ Your answer could not be read."
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class StudentFiles:
     def __init__(self, documents: tuple[Document, ...]) -> None:
         self.modules: list[TextModule] = []
         self.skipped: list[tuple[str, str]] = []  # what could not be read: its name and text, and why
-        self._places: dict[str, list[tuple[int, int]]] = {}
+        self.notebooks: dict[str, Joined] = {}
         self._folders: dict[PurePosixPath, dict[str, TextModule]] = {}
         self._names = {document.name for document in documents}
         for document in documents:
@@ -74,7 +74,7 @@ class StudentFiles:
             self.skipped.append(("", str(error)))
             return
         if document.is_notebook:
-            self._places[document.name] = joined.places
+            self.notebooks[document.name] = joined
             neighbours.setdefault(path.stem, self.modules[-1])
         else:
             neighbours[path.stem] = self.modules[-1]
@@ -84,21 +84,12 @@ class StudentFiles:
                 self._add(Document(name, (text,)))
 
     def place(self, file: str, line: int) -> str:
-        if file in self._places:
-            cell, line = self._places[file][line - 1]
-            return f"line {line} of code cell {cell}"
-        return f"line {line}"
-
-    def legend(self, findings: list[Finding]) -> list[str]:
-        """A notebook's lines are numbered through all its cells, so say where they are."""
-        parties = [party for finding in findings[:3] for party in (finding, finding.other) if party]
-        lines = sorted({(x.file, x.line) for x in parties if x.file and x.line and x.file in self._places})
-        return [f"Line {line} is {self.place(file, line)}." for file, line in lines]
+        where = self.notebooks[file].place(line) if file in self.notebooks else f"line {line}"
+        return f"{where} of {file}"
 
     def notes(self, about: str = "") -> list[str]:
         notes = [why for text, why in self.skipped if not text or about in text]
-        more = len(notes) - _SHOWN_NOTES
-        return notes[:_SHOWN_NOTES] + [f"... and {more} more that could not be read"] * (more > 0)
+        return abridged(notes, _SHOWN_NOTES, " that could not be read")
 
 
 work_of = lru_cache(maxsize=1)(StudentFiles)  # a student's marks are asked for in a row
@@ -111,15 +102,12 @@ def mark(documents: tuple[Document, ...], challenge: Challenge, rules: MarkingRu
         return _missing(work, challenge.name)
     marks = [_graded(work, answer, challenge, rules) for _, answer in found[:MAX_RIVALS]]
     if len(found) > MAX_RIVALS or len({(one.status, one.score) for one in marks}) > 1:
-        listed = [
-            f"{module.filename}: {one.headline}" for (module, _), one in zip(found, marks, strict=False)
-        ]
+        listed = [f"{module.filename}: {it.headline}" for (module, _), it in zip(found, marks, strict=False)]
         headline = f"Ambiguous: {len(found)} files answer {challenge.name}. Keep only one answer."
         return Mark("ambiguous", None, _joined(headline, listed))
     if marks[0].status == "failed" and (line := _spoilt_at(*found[0], challenge, rules)):
-        file = found[0][0].filename
         headline = f"Ambiguous: {challenge.name} is right until the file defines its names again."
-        where = f"That starts at {work.place(file, line)} of {file}."
+        where = f"That starts at {work.place(found[0][0].filename, line)}."
         remedy = f'Call submit("{challenge.name}", {challenge.name}) just after the kernel.'
         return Mark("ambiguous", None, _joined(headline, [f"{where} {remedy}"]))
     lacks_something = {"type_error", "unsupported"} & set(marks[0].reasons)  # which a skipped cell may hold
@@ -161,10 +149,10 @@ def _spoilt_at(
         earlier = answers.before_redefinitions(module, answer) if isinstance(answer, Answer) else None
     except KernelError:
         return None
-    return earlier.line if earlier and rules.grade(challenge.task, earlier.kernel) else None
+    return earlier.line if earlier and rules.grade(challenge.task, earlier) else None
 
 
-def _outline(thing: Any, name: str) -> str:
+def _outline(thing: ast.Module | Answer | KernelError, name: str) -> str:
     """A function's code without its comments and layout."""
     if isinstance(thing, ast.Module):
         return next((ast.dump(x) for x in thing.body if getattr(x, "name", "") == name), name)
@@ -177,37 +165,31 @@ def _graded(
     work: StudentFiles, answer: Answer | KernelError, challenge: Challenge, rules: MarkingRules
 ) -> Mark:
     if isinstance(answer, KernelError):
-        details = [str(answer), *work.legend(answer.findings)]
+        details = [str(answer), *legend(answer.findings[:SHOWN_FINDINGS], work.notebooks)]
         if isinstance(answer, Ambiguous):
             return Mark("ambiguous", None, _joined(f"Ambiguous: {answer.findings[0].message}.", details))
-        feedback = _joined("✗ Your answer could not be read.", details)
-        return Mark("failed", 0.0, feedback, reasons=[answer.findings[0].kind])
-    result = rules.grade(challenge.task, answer.kernel, answer.grid, answer.block)
+        return Mark("failed", 0.0, _joined(_UNREADABLE, details), reasons=[answer.findings[0].kind])
+    result = rules.grade(challenge.task, answer)
     source = answer.function.source
-    which = f"{source.name}, at {work.place(source.file, source.node.lineno)} of {source.file}"
-    feedback = _joined(str(result), work.legend(list(result.findings)))
+    which = f"{source.name}, at {work.place(source.file, source.node.lineno)}"
+    feedback = _joined(str(result), legend(result.findings[:SHOWN_FINDINGS], work.notebooks))
     return Mark("passed" if result else "failed", result.score, feedback, which, list(result.reasons))
 
 
 def _missing(work: StudentFiles, name: str) -> Mark:
     meant = re.compile(rf"def\s+{re.escape(name)}\b|submit\(\s*['\"]{re.escape(name)}['\"]")
     if any(not text or meant.search(text) for text, _ in work.skipped):
-        return Mark(
-            "failed", 0.0, _joined("✗ Your answer could not be read.", work.notes()), reasons=["unreadable"]
-        )
+        return Mark("failed", 0.0, _joined(_UNREADABLE, work.notes()), reasons=["unreadable"])
     details = [f'Call submit("{name}", your_kernel), or name the kernel `{name}`.', *work.notes()]
     for module in work.modules:
-        try:
-            spans = answers.unnamed_submits(module)[:1]
-        except KernelError:
-            continue
-        for span in spans:
-            where = f"{work.place(span.file, span.line)} of {span.file}"
-            details.append(f"Only running the file could tell which challenge is submitted at {where}.")
+        with suppress(KernelError):
+            for span in answers.unnamed_submits(module)[:1]:
+                where = work.place(span.file, span.line)
+                details.append(f"Only running the file could tell which challenge is submitted at {where}.")
     return Mark("missing", 0.0, _joined(f"✗ No answer to {name} was found.", details))
 
 
 def _joined(feedback: str, details: list[str]) -> str:
-    text = "\n".join([feedback, *(indent(detail, "  ") for detail in details)])
+    text = headed(feedback, details)
     text = text if len(text) <= MAX_FEEDBACK else f"{text[:MAX_FEEDBACK]}\n  ... and more, left out"
     return text.encode(errors="backslashreplace").decode()

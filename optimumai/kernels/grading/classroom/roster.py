@@ -43,9 +43,8 @@ def read_class(place: Path, leave_out: Iterable[Path] = ()) -> Roster:
     if not place.is_dir():
         place.stat()
         if place.suffix.lower() not in SUFFIXES:
-            raise ChallengeError(
-                f"{place} is not a .py file, a notebook or a folder. Unpack an archive first."
-            )
+            remedy = "Unpack an archive first."
+            raise ChallengeError(f"{place} is not a .py file, a notebook or a folder. {remedy}")
         return Roster({_text(place.stem): read_documents([place], place.parent)})
     roster, paths = Roster(), dict[str, list[Path]]()
     ours = {path.resolve() for path in leave_out}

@@ -9,10 +9,8 @@ import io
 import zipfile
 from collections.abc import Mapping
 from importlib import metadata
-from pathlib import Path
 
-import optimumai
-from optimumai.kernels.grading.challenges.catalog import BUILT_IN
+from optimumai.kernels.grading.challenges.catalog import BUILT_IN, PACKAGE
 from optimumai.kernels.grading.classroom.assignment import files_of
 from optimumai.kernels.grading.errors import ChallengeError
 
@@ -26,16 +24,11 @@ def own_wheel() -> tuple[str, bytes]:
     except metadata.PackageNotFoundError:
         raise ChallengeError("optimumai is not installed. From its clone, run: pip install .") from None
     stem = f"optimumai-{installed.version}"
-    folders = {"optimumai": Path(optimumai.__file__).parent, "optimumai/challenges": BUILT_IN}
-    files = {
-        f"{to}/{name}": data for to, folder in folders.items() for name, data in files_of(folder).items()
-    }
+    files = {f"optimumai/{name}": data for name, data in files_of(PACKAGE).items()}
+    files |= {f"optimumai/challenges/{name}": data for name, data in files_of(BUILT_IN).items()}
     texts = {name: installed.read_text(name) for name in ("METADATA", "entry_points.txt", "licenses/LICENSE")}
-    files |= {
-        f"{stem}.dist-info/{name}": text.encode()
-        for name, text in (texts | {"WHEEL": _WHEEL}).items()
-        if text
-    }
+    texts["WHEEL"] = _WHEEL
+    files |= {f"{stem}.dist-info/{name}": text.encode() for name, text in texts.items() if text}
     record = io.StringIO()
     rows = [(name, f"sha256={_hash(data)}", len(data)) for name, data in files.items()]
     csv.writer(record).writerows([*rows, (f"{stem}.dist-info/RECORD", "", "")])

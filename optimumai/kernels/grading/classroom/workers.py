@@ -6,22 +6,25 @@ within a Dask worker. It ends when its input does, and so does not outlive a kil
 
 from __future__ import annotations
 
+import hashlib
 import os
 import pickle
 import signal
-import subprocess
 import sys
 import threading
 import traceback
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
+from subprocess import PIPE, Popen
 from tempfile import TemporaryDirectory
-from typing import Any
 
-import optimumai
-from optimumai.kernels.grading.challenges.catalog import BUILT_IN, read_entry
+from optimumai import __version__
+from optimumai.kernels.grading.challenges.catalog import BUILT_IN, PACKAGE, read_entry
 from optimumai.kernels.grading.challenges.challenge import Challenge
 from optimumai.kernels.grading.classroom.assignment import MarkingRules, files_of
 from optimumai.kernels.grading.classroom.marking import Mark, mark
@@ -38,22 +41,47 @@ class Request:
     folder: str  # the challenge's, on the instructor's machine
 
 
+Start = Callable[[Request], Future[Mark]]
+
+
+@cache
+def grader_digest() -> str:
+    """Of the grader's own code, since two installs from git can differ and have one version number."""
+    paths = (PACKAGE / "kernels").rglob("*.py")
+    return digest(__version__, sorted(path.read_text(encoding="utf-8") for path in paths))
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
+
+
+@contextmanager
+def on_this_machine(jobs: int | None, timeout: float) -> Iterator[Start]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    pool, threads = MarkingPool(), ThreadPoolExecutor(jobs or cores)
+    try:
+        yield lambda request: threads.submit(pool.mark, request, timeout)
+    finally:
+        pool.close()
+        threads.shutdown(cancel_futures=True)
+
+
 class MarkingProcess:
     def __init__(self) -> None:
         # -P keeps the current folder off the import path: it may hold a submission called numpy.py.
-        command = [sys.executable, "-P", "-c", _START, str(Path(optimumai.__file__).parents[1])]
-        self.process: Any = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | _ENVIRONMENT
-        )
+        command = [sys.executable, "-P", "-c", _START, str(PACKAGE.parent)]
+        self.process = Popen(command, stdin=PIPE, stdout=PIPE, env=os.environ | _ENVIRONMENT)
+        assert self.process.stdin and self.process.stdout
+        self._requests, self._replies = self.process.stdin, self.process.stdout
 
     def ask(self, request: Request, timeout: float) -> Mark:
         timer = threading.Timer(timeout, self.process.kill)
         timer.daemon = True
         timer.start()
         try:
-            pickle.dump(request, self.process.stdin)
-            self.process.stdin.flush()
-            return pickle.load(self.process.stdout)
+            pickle.dump(request, self._requests)
+            self._requests.flush()
+            return pickle.load(self._replies)
         except (OSError, EOFError, pickle.UnpicklingError):
             if timer.finished.wait(0.1):
                 return Mark.not_graded(f"its worker was stopped after {timeout:g} seconds")
@@ -64,7 +92,7 @@ class MarkingProcess:
     def stop(self) -> None:
         self.process.kill()
         self.process.wait()
-        for pipe in (self.process.stdin, self.process.stdout):
+        for pipe in (self._requests, self._replies):
             with suppress(OSError):
                 pipe.close()
 
@@ -110,14 +138,15 @@ def serve() -> None:
     replies, sys.stdout = sys.stdout.buffer, sys.stderr  # a challenge's own code may print
     requests: SimpleQueue[Request] = SimpleQueue()
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
-    challenges: dict[Any, tuple[Challenge, Any]] = {}
+    challenges: dict[object, Challenge] = {}
+    scratch = ExitStack()  # keeps the unpacked folders in being
     while True:
         request = requests.get()
         try:
             key = request.rules.name, *request.rules.files.items()
             if key not in challenges:
-                challenges[key] = _unpacked(request.rules, Path(request.folder))
-            reply = mark(request.documents, challenges[key][0], request.rules)
+                challenges[key] = _unpacked(request.rules, Path(request.folder), scratch)
+            reply = mark(request.documents, challenges[key], request.rules)
         except Exception as error:
             traceback.print_exc()  # for the instructor; it could show a hidden case, so not for the student
             reply = Mark.not_graded(f"the grader itself failed, with {type(error).__name__}")
@@ -137,14 +166,13 @@ def _listen(requests: SimpleQueue[Request]) -> None:
     os._exit(0)
 
 
-def _unpacked(rules: MarkingRules, home: Path) -> tuple[Challenge, Any]:
-    """The challenge, and what keeps its folder in being. This machine may not have the instructor's."""
+def _unpacked(rules: MarkingRules, home: Path, scratch: ExitStack) -> Challenge:
+    """This machine may not have the instructor's folder."""
     for folder in (home, BUILT_IN / rules.name):
         if files_of(folder) == rules.files:
-            return Challenge(read_entry(folder)), None
-    holder = TemporaryDirectory(prefix="optimumai-")
-    folder = Path(holder.name, rules.name)
+            return Challenge(read_entry(folder))
+    folder = Path(scratch.enter_context(TemporaryDirectory(prefix="optimumai-")), rules.name)
     for name, content in rules.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    return Challenge(read_entry(folder)), holder
+    return Challenge(read_entry(folder))

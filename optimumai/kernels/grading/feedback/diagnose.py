@@ -14,20 +14,12 @@ from optimumai.kernels.grading.feedback.patterns import EVIDENCE, PATTERNS, desc
 from optimumai.kernels.grading.judging.schedule import tiles_of
 from optimumai.kernels.grading.judging.shrink import Experiments, shrink
 from optimumai.kernels.grading.judging.trial import Trial
-from optimumai.kernels.grading.tasks.cases import Recipe
 from optimumai.kernels.grading.tasks.data import KINDS
+from optimumai.kernels.grading.tasks.specification import Recipe
 
-REASONS = (
-    *get_args(Kind),
-    "mismatch",
-    "input_changed",
-    *(pattern.__name__ for pattern in PATTERNS),
-    "after_first_tile",
-    "ragged",
-    "values",
-    "layout",
-    "dtype",
-)
+FAULTS = (*get_args(Kind), "mismatch", "input_changed")
+CONDITIONS = ("after_first_tile", "ragged", "values", "layout", "dtype")
+REASONS = (*FAULTS, *(pattern.__name__ for pattern in PATTERNS), *CONDITIONS)
 
 
 @dataclass(frozen=True)
@@ -68,9 +60,7 @@ def _extent(first: Trial, smallest: Trial) -> list[str]:
         return []
     wrong = comparison.wrong
     with np.errstate(invalid="ignore", over="ignore"):
-        worst = np.abs(
-            comparison.actual[wrong].astype(float) - comparison.expected[wrong].astype(float)
-        ).max()
+        worst = np.abs(comparison.actual[wrong].astype(float) - comparison.expected[wrong]).max()
     share = "the result is" if wrong.size == 1 else f"{wrong.sum():,} of {wrong.size:,} cells are"
     return [f"At {first.case.recipe}: {share} wrong, by up to {worst:.3g}."] if np.isfinite(worst) else []
 
@@ -78,9 +68,9 @@ def _extent(first: Trial, smallest: Trial) -> list[str]:
 def _work_done(experiments: Experiments) -> list[str]:
     """A kernel that runs out of steps only at a large size may have every thread do the whole job."""
     typical = experiments.trial(experiments.task.recipe()) if experiments.first.fault == "limit" else None
-    if typical is None or not typical.passed or typical.run is None or typical.comparison is None:
+    if typical is None or not typical.passed or typical.comparison is None:
         return []
-    stores, cells = typical.run.io_report.global_stores, typical.comparison.wrong.size
+    stores, cells = typical.execution.totals.global_stores, typical.comparison.wrong.size
     if stores < WARP_SIZE * cells:
         return []
     return [
@@ -133,14 +123,10 @@ def _conditions(experiments: Experiments, failure: Trial) -> Iterator[tuple[str,
     for name, whole in plain.sizes.items():
         odd = first.sizes[name]
         dividing = [tile for tile in tiles if whole % tile == 0 and odd % tile and recipe.sizes[name] % tile]
-        if dividing and recipe.sizes[name] < whole:
-            if experiments.failure(round_case.resized(**{name: odd})) and _passes_surely(
-                experiments, round_case
-            ):
-                yield (
-                    "ragged",
-                    f"It passes at {name} = {whole} but not at {odd}. Check the partly filled tile or block.",
-                )
+        if dividing and recipe.sizes[name] < whole and experiments.failure(round_case.resized(**{name: odd})):
+            if _passes_surely(experiments, round_case):
+                check = "Check the partly filled tile or block."
+                yield "ragged", f"It passes at {name} = {whole} but not at {odd}. {check}"
                 break
 
 

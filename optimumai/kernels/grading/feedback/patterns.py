@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from optimumai.kernels.grading.tasks.compare import Comparison
+from optimumai.report.wording import counted
 
 EVIDENCE = 4  # with fewer wrong cells than this, almost any pattern fits by chance
 
@@ -16,12 +17,9 @@ class Cells:
 
     def __init__(self, comparison: Comparison) -> None:
         self.name, self.wrong, self.judged = comparison.array, comparison.wrong, comparison.judged
-        self.unwritten = comparison.unwritten
-        self.actual, self.expected = (
-            comparison.actual.astype(np.float64),
-            comparison.expected.astype(np.float64),
-        )
-        self.tolerance = comparison.tolerance
+        self.unwritten, self.tolerance = comparison.unwritten, comparison.tolerance
+        self.actual = comparison.actual.astype(np.float64)
+        self.expected = comparison.expected.astype(np.float64)
         self.plenty = np.count_nonzero(np.diff(np.sort(self.expected[self.wrong]))) + 1 >= EVIDENCE
 
     def fits(self, guess: np.ndarray, actual: np.ndarray | None = None) -> bool:
@@ -33,11 +31,8 @@ def describe(comparison: Comparison) -> str:
     """How many cells are wrong, where, and the first of them."""
     name, wrong = comparison.array, comparison.wrong
     first = tuple(np.argwhere(wrong)[0])
-    cell, actual, expected = (
-        _cell(name, first),
-        comparison.actual[first].item(),
-        comparison.expected[first].item(),
-    )
+    cell = _cell(name, first)
+    actual, expected = comparison.actual[first].item(), comparison.expected[first].item()
     digits = next((d for d in range(4, 17) if _number(actual, d) != _number(expected, d)), 17)
     actual, expected = _number(actual, digits + 1), _number(expected, digits + 1)
     if comparison.is_input:
@@ -95,10 +90,8 @@ def zeros(cells: Cells) -> str | None:
 
 
 def precision(cells: Cells) -> str | None:
-    error, scale = (
-        np.abs(cells.actual - cells.expected)[cells.wrong],
-        np.abs(cells.expected[cells.judged]).max(),
-    )
+    error = np.abs(cells.actual - cells.expected)[cells.wrong]
+    scale = np.abs(cells.expected[cells.judged]).max()
     if cells.plenty and cells.tolerance.any() and error.max() < 2e-3 * scale:
         return (
             f"The results are close, within {error.max():.1g}, but further off than rounding explains. "
@@ -117,10 +110,8 @@ def constant_factor(cells: Cells) -> str | None:
 
 def constant_offset(cells: Cells) -> str | None:
     error = (cells.actual - cells.expected)[cells.wrong]
-    if (
-        cells.plenty
-        and np.ptp(error) <= 1e-3 * abs(error[0]) + np.median(cells.tolerance) < abs(error[0]) / 10
-    ):
+    slack = 1e-3 * abs(error[0]) + np.median(cells.tolerance)
+    if cells.plenty and np.ptp(error) <= slack < abs(error[0]) / 10:
         return f"The wrong results are all off by the same amount, {error.mean():+.4g}."
     return None
 
@@ -130,23 +121,17 @@ def row_factor(cells: Cells) -> str | None:
         return None
     rows = cells.wrong.any(axis=-1)
     actual, expected = cells.actual[rows], cells.expected[rows]
-    factors = (actual * expected).sum(axis=-1, keepdims=True) / (expected * expected).sum(
-        axis=-1, keepdims=True
-    )
-    if np.abs(factors - 1).max() > 1e-3 and cells.fits(expected, actual / factors):
-        return (
-            f"Each wrong row is off by a factor of its own, such as {factors[0, 0]:.4g}. Check its divisor."
-        )
+    factors = (actual * expected).sum(axis=-1) / (expected * expected).sum(axis=-1)
+    if np.abs(factors - 1).max() > 1e-3 and cells.fits(expected, actual / factors[:, None]):
+        return f"Each wrong row is off by a factor of its own, such as {factors[0]:.4g}. Check its divisor."
     return None
 
 
 def transposed(cells: Cells) -> str | None:
     if cells.wrong.ndim < 2 or not cells.plenty:
         return None
-    shape, flip = cells.wrong.shape, lambda array: np.swapaxes(array, -1, -2)
-    if cells.fits(flip(cells.expected).reshape(shape)) or cells.fits(
-        cells.expected, flip(cells.actual).reshape(shape)
-    ):
+    expected, actual = (it.swapaxes(-1, -2).reshape(it.shape) for it in (cells.expected, cells.actual))
+    if cells.fits(expected) or cells.fits(cells.expected, actual):
         return "The result is transposed: rows and columns have changed places."
     return None
 
@@ -158,7 +143,7 @@ def shifted(cells: Cells) -> str | None:
             late, early = cells.fits(expected[:-by], actual[by:]), cells.fits(expected[by:], actual[:-by])
             if late or early:
                 along = f" along axis {axis}" if cells.wrong.ndim > 1 else ""
-                distance = f"{by} place{'s' * (by > 1)} too {'late' if late else 'early'}"
+                distance = f"{counted(by, 'place')} too {'late' if late else 'early'}"
                 return f"The right values are there, but {distance}{along}."
     return None
 

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from textwrap import indent
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from optimumai.kernels.diagnostics.findings import Finding
 from optimumai.kernels.grading.feedback.diagnose import Diagnosis
 from optimumai.kernels.grading.judging.trial import Trial
 from optimumai.kernels.grading.tasks.par import Standing
+from optimumai.kernels.runtime.execution import Execution
+from optimumai.kernels.runtime.launch import Run
+from optimumai.kernels.sim.counters.report import IOReport
+from optimumai.report.wording import abridged, headed
 
 if TYPE_CHECKING:
-    from optimumai.kernels.runtime.launch import Run
-    from optimumai.kernels.sim.counters.report import IOReport
+    from optimumai.report.html import Destination, Options
 
 CORRECT = "✓ Correct — your kernel matches the reference."
 SHOWN_FINDINGS = 3
@@ -35,9 +39,13 @@ class Result:
     notes: tuple[str, ...] = ()  # the feedback's sentences on where and how the kernel is wrong
     findings: tuple[Finding, ...] = ()
     failure: Trial | None = None
-    io_report: IOReport | None = None  # of the typical case, like `run`
-    run: Run | None = None
+    io_report: IOReport | None = None  # of the typical case, like `execution`
+    execution: Execution | None = None
     output: str = ""  # what the kernel printed in the failing case, or else the typical one
+
+    @property
+    def run(self) -> Run | None:
+        return self.execution.telling_run if self.execution else None
 
     @property
     def headline(self) -> str:
@@ -58,12 +66,8 @@ class Result:
             raise GradingFailed(self.feedback, self)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            **{
-                name: getattr(self, name)
-                for name in ("challenge", "passed", "score", "feedback", "seed", "backend")
-            },
-            "cases": self.cases,
+        plain = "challenge", "passed", "score", "feedback", "seed", "backend", "cases"
+        return {name: getattr(self, name) for name in plain} | {
             "advice": list(self.advice),
             "par": [asdict(standing) | {"met": standing.met} for standing in self.par],
             "reasons": list(self.reasons),
@@ -73,23 +77,23 @@ class Result:
             "output": self.output,
         }
 
-    def to_html(self, *args: Any, **options: Any) -> str:
+    def to_html(self, path: Destination = None, **options: Unpack[Options]) -> str:
         """The verdict and its run as one page that needs no network."""
         from optimumai.report import html
 
-        return html.result_page(self, *args, **options)
+        return html.picture(self, **options).to_html(path)
 
     def _repr_html_(self) -> str:
         from optimumai.report import html
 
-        return html.result_fragment(self)
+        return html.picture(self)._repr_html_()
 
     def __repr__(self) -> str:
         if not self.passed:
             return self.feedback
         notes = [f"Score: {self.percent}%. Full marks also need par."] if self.score < 1 else []
         notes += [*self.advice, *map(str, self.findings), *printed(self.output)]
-        return "\n".join([self.feedback, *(indent(note, "  ") for note in notes)])
+        return headed(self.feedback, notes)
 
 
 class GradingFailed(AssertionError):
@@ -99,7 +103,7 @@ class GradingFailed(AssertionError):
         super().__init__(feedback)
         self.result = result
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return GradingFailed, self.args  # a result holds live kernels, which cannot be pickled
 
     def _render_traceback_(self) -> list[str]:
@@ -111,32 +115,28 @@ def explain(diagnosis: Diagnosis, seed: int | None) -> str:
     """The feedback on a failure whose case may be shown."""
     failure = diagnosis.failure
     if cannot_run(failure):
-        return _feedback("Your kernel could not be run.", _listed(failure.errors))
+        return headed("✗ Your kernel could not be run.", _listed(failure.errors))
     what = "Wrong answer" if failure.fault == "mismatch" else "Your kernel has a fault"
     where = "" if failure.backend in ("sim", "host") else f" on {failure.backend}"
     headline = f"{what}{where} at {failure.case.recipe}{', the smallest failing case' * diagnosis.smallest}."
     # A warning may be the cause of a wrong answer, as when a negative index wraps.
-    details = [
-        *_listed(failure.errors),
-        *diagnosis.notes,
-        *_listed([] if failure.errors else list(failure.findings)),
-    ]
-    details += printed(failure.output)
+    warnings = () if failure.errors else failure.findings
+    details = [*_listed(failure.errors), *diagnosis.notes, *_listed(warnings), *printed(failure.output)]
     footer = [] if failure.block is None else [f"The launch was grid={failure.grid}, block={failure.block}."]
     footer += [] if seed is None else [f"Pass seed={seed} to get the same data again."]
-    return _feedback(headline, [*details, " ".join(footer)])
+    return headed(f"✗ {headline}", [*details, " ".join(footer)])
 
 
 def explain_hidden(failure: Trial) -> tuple[str, tuple[Finding, ...]]:
-    """Feedback and findings that give only the kind of fault and its line: a message could carry data out."""
+    """Feedback and findings that give only the kind of fault and its line: messages and calls could carry data out."""
     findings = tuple(
         Finding(f.kind, f.severity, f.kind.replace("_", " "), file=f.file, line=f.line, source=f.source)
         for f in failure.errors
     )
     if findings:
-        return _feedback("Your kernel has a fault in a hidden case.", _listed(list(findings))), findings
+        return headed("✗ Your kernel has a fault in a hidden case.", _listed(findings)), findings
     what = "Wrong answer" if failure.fault == "mismatch" else "Your kernel changes its inputs"
-    return _feedback(f"{what} in a hidden case.", []), ()
+    return f"✗ {what} in a hidden case.", ()
 
 
 def cannot_run(trial: Trial) -> bool:
@@ -146,19 +146,9 @@ def cannot_run(trial: Trial) -> bool:
 
 
 def printed(output: str) -> list[str]:
-    lines = output.splitlines()
-    if len(lines) > SHOWN_LINES:
-        lines[SHOWN_LINES:] = [f"... and {len(lines) - SHOWN_LINES:,} more lines, in result.output"]
+    lines = abridged(output.splitlines(), SHOWN_LINES, " lines, in result.output")
     return ["It printed:\n" + indent("\n".join(lines), "  ")] if lines else []
 
 
-def _listed(findings: list[Finding]) -> list[str]:
-    more = len(findings) - SHOWN_FINDINGS
-    return [
-        *map(str, findings[:SHOWN_FINDINGS]),
-        *([f"... and {more} more, in result.findings"] if more > 0 else []),
-    ]
-
-
-def _feedback(headline: str, details: list[str]) -> str:
-    return "\n".join([f"✗ {headline}", *(indent(detail, "  ") for detail in details if detail)])
+def _listed(findings: Sequence[Finding]) -> list[str]:
+    return abridged(list(map(str, findings)), SHOWN_FINDINGS, ", in result.findings")

@@ -7,59 +7,52 @@ import random
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.geometry import WARP_SIZE, Geometry
 from optimumai.kernels.grading.errors import ChallengeError, located
-from optimumai.kernels.grading.tasks.cases import Recipe
-
-if TYPE_CHECKING:
-    from optimumai.kernels.grading.tasks.task import Size, Task
+from optimumai.kernels.grading.tasks.cases import Case
+from optimumai.kernels.grading.tasks.specification import Recipe, Size, Specification
 
 RANDOM_CASES = 2
 _TRIES_TO_MEET_REQUIRE = 200
 
 
-def schedule(task: Task, seed: int) -> list[Recipe]:
+def schedule(task: Specification, seed: int) -> list[Recipe]:
     """The typical case is first. Ordinary data comes before hard data, so that a failure has one cause."""
     rng = random.Random(seed)
     recipes = list(_fixed(task))
     for _ in range(RANDOM_CASES):
         if sizes := _completed(task, {}, rng):
-            recipes.append(
-                Recipe(sizes, rng.choice(task.values), rng.choice(task.dtypes), rng.choice(_layouts(task)))
-            )
+            values, dtype, layout = map(rng.choice, (task.values, task.dtypes, _layouts(task)))
+            recipes.append(Recipe(sizes, values, dtype, layout))
     return list({str(recipe): recipe for recipe in recipes}.values())
 
 
 @lru_cache(maxsize=128)
-def tiles_of(task: Task) -> dict[int, str]:
+def tiles_of(task: Specification) -> dict[int, str]:
     """The lengths at which a kernel's behaviour may change, with their names."""
     try:
-        geometry = Geometry.of(*task.case().launch())
+        geometry = Geometry.of(*Case(task, task.recipe(), seed=0).launch())
     except KernelError as error:
         raise ChallengeError(f"the default launch is not valid: {error}") from None
-    tiles = dict.fromkeys(geometry.block, "a block's side") | {
-        WARP_SIZE: "a warp",
-        geometry.block_size: "a block",
-    }
+    tiles = dict.fromkeys(geometry.block, "a block's side")
+    tiles |= {WARP_SIZE: "a warp", geometry.block_size: "a block"}
     tiles |= {value: name for name, value in reversed(list(task.constants.items())) if type(value) is int}
     return {length: name for length, name in sorted(tiles.items()) if length > 1}
 
 
-def landmarks(task: Task, size: Size) -> list[int]:
+def landmarks(task: Specification, size: Size) -> list[int]:
     """A size's extremes, and its values at, just under and just over each tile."""
     allowed = size.allowed
     if len(allowed) <= 8:
         return list(allowed)
-    step = allowed.step if isinstance(allowed, range) else 1
-    near = [tile + offset for tile in tiles_of(task) for offset in (-step, 0, step)]
+    near = [tile + offset for tile in tiles_of(task) for offset in (-size.step, 0, size.step)]
     return sorted({allowed[0], allowed[1], allowed[-1], *(value for value in near if value in allowed)})
 
 
 @lru_cache(maxsize=128)
-def _fixed(task: Task) -> tuple[Recipe, ...]:
+def _fixed(task: Specification) -> tuple[Recipe, ...]:
     typical = task.recipe()
     awkward = typical.resized(**_awkward(task))
     largest = typical.resized(**{name: size.allowed[-1] for name, size in task.sizes.items()})
@@ -69,21 +62,18 @@ def _fixed(task: Task) -> tuple[Recipe, ...]:
     recipes += [replace(awkward, layout=layout) for layout in _layouts(task)]
     recipes += [replace(recipe, dtype=dtype) for dtype in task.dtypes for recipe in (awkward, largest)]
     with located("cases"):
-        return (
-            *(recipe for recipe in recipes if task.allows(recipe.sizes)),
-            *(task.recipe(**c) for c in task.cases),
-        )
+        allowed = [recipe for recipe in recipes if task.allows(recipe.sizes)]
+        return *allowed, *(task.recipe(**choices) for choices in task.cases)
 
 
-def _awkward(task: Task) -> dict[str, int]:
+def _awkward(task: Specification) -> dict[str, int]:
     """Near the typical sizes, but all different and if possible prime, so that no tile divides them."""
     sizes = dict(task.recipe().sizes)
     taken: set[int] = set()
     for name, size in task.sizes.items():
         at = size.allowed.index(size.typical)
-        step = size.allowed.step if isinstance(size.allowed, range) else 1
         nearby = [*size.allowed[at + 1 : at + 40], *reversed(size.allowed[max(0, at - 40) : at])]
-        for value in sorted(nearby, key=lambda value: not _is_prime(value // step)):
+        for value in sorted(nearby, key=lambda value: not _is_prime(value // size.step)):
             if value not in taken and task.allows(sizes | {name: value}):
                 sizes[name] = value
                 break
@@ -91,7 +81,7 @@ def _awkward(task: Task) -> dict[str, int]:
     return sizes
 
 
-def _edges(task: Task) -> Iterator[dict[str, int]]:
+def _edges(task: Specification) -> Iterator[dict[str, int]]:
     """Every landmark of every size, in few cases: each size starts at another place in its list."""
     marks = {name: landmarks(task, size) for name, size in task.sizes.items()}
     rng = random.Random(0)
@@ -106,7 +96,7 @@ def _edges(task: Task) -> Iterator[dict[str, int]]:
             yield from filter(None, (_completed(task, {name: size}, rng) for name, size in sizes.items()))
 
 
-def _completed(task: Task, given: Mapping[str, int], rng: random.Random) -> dict[str, int] | None:
+def _completed(task: Specification, given: Mapping[str, int], rng: random.Random) -> dict[str, int] | None:
     for _ in range(_TRIES_TO_MEET_REQUIRE):
         sizes = {name: given.get(name, rng.choice(size.allowed)) for name, size in task.sizes.items()}
         if task.allows(sizes):
@@ -114,7 +104,7 @@ def _completed(task: Task, given: Mapping[str, int], rng: random.Random) -> dict
     return None
 
 
-def _layouts(task: Task) -> list[str]:
+def _layouts(task: Specification) -> list[str]:
     return list(dict.fromkeys(layout for operand in task.operands.values() for layout in operand.layouts))
 
 

@@ -11,7 +11,8 @@ from dataclasses import replace
 
 from optimumai.kernels.grading.judging.schedule import landmarks
 from optimumai.kernels.grading.judging.trial import Runner, Trial
-from optimumai.kernels.grading.tasks.cases import Case, Recipe
+from optimumai.kernels.grading.tasks.cases import Case
+from optimumai.kernels.grading.tasks.specification import Recipe
 
 MAX_RUNS = 60
 MAX_STEPS = 400_000
@@ -51,8 +52,8 @@ class Experiments:
 def shrink(experiments: Experiments) -> Trial:
     task, best = experiments.task, experiments.first
     plain = task.recipe()
-    for simpler in ({"values": plain.values}, {"layout": plain.layout}, {"dtype": plain.dtype}):
-        best = experiments.failure(replace(best.case.recipe, **simpler)) or best  # type: ignore[arg-type]
+    for choice in ("values", "layout", "dtype"):
+        best = experiments.failure(replace(best.case.recipe, **{choice: getattr(plain, choice)})) or best
     least = {name: min(size.allowed[0], best.case.recipe.sizes[name]) for name, size in task.sizes.items()}
     best = experiments.failure(best.case.recipe.resized(**least)) or best
     while True:

@@ -6,25 +6,26 @@ import os
 import re
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 import optimumai
-from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, Kind
 from optimumai.kernels.diagnostics.spans import Span
-from optimumai.kernels.geometry import Geometry
+from optimumai.kernels.frontends.compiling import front_end_of
+from optimumai.kernels.frontends.python.frontend import PythonFrontEnd
+from optimumai.kernels.geometry import Geometry, Sizes
 from optimumai.kernels.grading.tasks.cases import Case
 from optimumai.kernels.grading.tasks.compare import Comparison
+from optimumai.kernels.grading.tasks.data import OperandValue
 from optimumai.kernels.grading.tasks.formula import Formula, evaluate
 from optimumai.kernels.grading.tasks.statement import how_to_get
-from optimumai.kernels.runtime.launch import launch
-
-if TYPE_CHECKING:
-    from optimumai.kernels.runtime.launch import Run
+from optimumai.kernels.runtime.execution import Execution
+from optimumai.kernels.runtime.launch import Options, Run, launch
 
 MAX_BYTES = 256 << 20
 _LIMIT_HINT = "Check that every loop can end, that the threads share the work, and that the grid fits."
@@ -37,11 +38,18 @@ class Trial:
     case: Case
     comparison: Comparison | None = None  # None after an error finding
     findings: tuple[Finding, ...] = ()
-    grid: Any = None
-    block: Any = None
-    run: Run | None = field(default=None, repr=False)  # on the simulator
-    output: str = ""
+    grid: Sizes | None = None
+    block: Sizes | None = None
+    execution: Execution = field(default_factory=Execution, repr=False)  # its launches on the simulator
     backend: str = "sim"
+
+    @property
+    def run(self) -> Run | None:
+        return self.execution.telling_run
+
+    @property
+    def output(self) -> str:
+        return self.run.output if self.run else ""
 
     @property
     def errors(self) -> list[Finding]:
@@ -60,56 +68,59 @@ class Trial:
 
 
 Runner = Callable[[Case], Trial]
+HostFunction = Callable[[dict[str, OperandValue], np.ndarray], object]
 
 
 @dataclass(frozen=True)
 class Submission:
     """A kernel with its launch. `grid` and `block` are None, values, or functions of `(inp, out)`."""
 
-    kernel: Any
-    grid: Any = None
-    block: Any = None
+    kernel: Any  # whatever a learner hands in
+    grid: object = None
+    block: object = None
     max_steps: int | None = None
     max_bytes: int | None = None
     takes_dict: bool = True  # a ctx kernel is called as (ctx, inp, out), and not with each input in turn
 
     def simulate(self, case: Case) -> Trial:
-        trial = Trial(case)
+        execution, comparison, grid, block = Execution(), None, None, None
         try:
             _refuse_if_configured(self.kernel)
             grid, block = self._launch(case)
-            trial = replace(trial, grid=grid, block=block)
-            inp, out = case.arrays()
-            run = launch(
-                self.kernel,
-                grid,
-                block,
-                self._arguments(inp, out),
-                seed=case.seed,
-                max_steps=self.max_steps or case.task.max_steps,
-                max_bytes=self.max_bytes or MAX_BYTES,
-                strict=True,
-                echo=False,
-            )
         except KernelError as error:
-            findings = [replace(f, hint=self._hint(f, case) or f.hint) for f in error.findings]
-            return replace(trial, findings=tuple(findings), run=error.run, output=error.output)
-        return replace(
-            trial, comparison=case.compare(inp, out), findings=tuple(run.findings), run=run, output=run.output
-        )
+            execution.record(self.kernel, error)
+        else:
+            inp, out = case.arrays()
+            steps, memory = self.max_steps or case.task.max_steps, self.max_bytes or MAX_BYTES
+            options = Options(seed=case.seed, max_steps=steps, max_bytes=memory, strict=True, echo=False)
+            with suppress(KernelError):  # the execution has its findings
+                execution.launch(self.kernel, grid, block, self.arguments(inp, out), **options)
+                comparison = case.compare(inp, out)
+        findings = execution.findings
+        if execution.failures:
+            findings = [replace(it, hint=self._hint(it, case) or it.hint) for it in findings]
+        return Trial(case, comparison, tuple(findings), grid, block, execution)
 
-    def on_gpu(self, simulated: Trial, backend: str) -> Trial:
-        """Repeat a trial on a GPU, unless the simulator found it unsafe."""
-        if not simulated.passed:
+    def on_gpu(self, backend: str, case: Case) -> Trial:
+        """Repeat a trial on a GPU, unless the simulator finds it unsafe."""
+        simulated = self.simulate(case)
+        if not simulated.passed or simulated.grid is None or simulated.block is None:
             return simulated
-        inp, out = simulated.case.arrays()
+        inp, out = case.arrays()
         try:
-            run = launch(
-                self.kernel, simulated.grid, simulated.block, self._arguments(inp, out), backend, echo=False
-            )
+            run = launch(self.kernel, simulated.grid, simulated.block, self.arguments(inp, out), backend)
         except KernelError as error:
             return replace(simulated, comparison=None, findings=tuple(error.findings), backend=backend)
-        return replace(simulated, comparison=simulated.case.compare(inp, out), backend=run.engine)
+        return replace(simulated, comparison=case.compare(inp, out), backend=run.engine)
+
+    def arguments(self, inp: dict[str, OperandValue], out: np.ndarray) -> tuple[object, ...]:
+        return (inp, out) if self._gets_dict else (*inp.values(), out)
+
+    @property
+    def _gets_dict(self) -> bool:
+        """Only Python has dicts, so any other front end is given the inputs in turn."""
+        front_end = front_end_of(self.kernel)
+        return self.takes_dict and front_end.dialect == "ctx" and isinstance(front_end, PythonFrontEnd)
 
     def _hint(self, finding: Finding, case: Case) -> str:
         """A better remedy than launch can give, since it knows nothing of the task."""
@@ -123,25 +134,14 @@ class Submission:
 
     def _mixed_dialects(self, line: str, case: Case) -> str:
         """For a line that was refused, and that is written in the other dialect."""
-        header = f"({', '.join(case.task.inputs)}, out)"
-        if self._dialect == "ctx" and _CUDA_WORDS.search(line):
+        header, dialect = f"({', '.join(case.task.inputs)}, out)", front_end_of(self.kernel).dialect
+        if dialect == "ctx" and _CUDA_WORDS.search(line):
             return f"A kernel that uses `cuda` needs `@cuda.jit` above it, and takes {header}."
-        if self._dialect != "ctx" and _CTX_WORDS.search(line):
+        if dialect == "cuda" and _CTX_WORDS.search(line):
             return f"A `@cuda.jit` kernel has no ctx and no inp. It takes {header}, and uses `cuda`."
         return ""
 
-    @property
-    def _dialect(self) -> str:
-        return getattr(self.kernel, "dialect", "ctx")
-
-    @property
-    def _gets_dict(self) -> bool:
-        return self.takes_dict and self._dialect == "ctx"
-
-    def _arguments(self, inp: dict[str, Any], out: np.ndarray) -> tuple[Any, ...]:
-        return (inp, out) if self._gets_dict else (*inp.values(), out)
-
-    def _launch(self, case: Case) -> tuple[Any, Any]:
+    def _launch(self, case: Case) -> tuple[Sizes, Sizes]:
         if self.block is None or isinstance(self.block, Formula):
             block = evaluate(self.block or case.task.block, case.names)
         else:
@@ -154,35 +154,28 @@ class Submission:
         return grid, block
 
 
-def _refuse_if_configured(kernel: Any) -> None:
+def _refuse_if_configured(kernel: object) -> None:
     """`kernel[grid, block]` is a Numba user's habit, but the grader launches each case itself."""
     owner = getattr(kernel.func, "__self__", None) if isinstance(kernel, partial) else None
-    if getattr(owner, "dialect", None) == "cuda":
+    if front_end_of(owner).dialect == "cuda":
         hint = "Pass the kernel alone. To choose its launch, add grid=... and block=..."
         raise KernelError([Finding.at(None, "type_error", "this kernel already has its [grid, block]", hint)])
 
 
-def _dimensions(name: str, given: Any, case: Case) -> Any:
+def _dimensions(name: str, given: Any, case: Case) -> Sizes:
     function = getattr(given, "evaluate", given)  # a function that was read from text is interpreted
     if not callable(function):
         return given
     # It sees shapes but no data, or it could work out the answer on the host.
-    inp = {
-        key: np.broadcast_to(np.zeros((), value.dtype), value.shape)
-        if isinstance(value, np.ndarray)
-        else value
-        for key, value in case.operands.items()
-    }
-    out = inp.pop("out")
-    with learners_code(
-        f"the {name} function",
-        "invalid_launch",
-        f"It is called as {name}(inp, out), and can use their shapes.",
-    ):
-        return function(inp, out)
+    arrays = case.reference.arrays
+    blanks = {key: np.broadcast_to(np.zeros((), array.dtype), array.shape) for key, array in arrays.items()}
+    out = blanks.pop("out")
+    hint = f"It is called as {name}(inp, out), and can use their shapes."
+    with learners_code(f"the {name} function", "invalid_launch", hint):
+        return function(case.inputs | blanks, out)
 
 
-def on_host(solve: Callable[[dict[str, Any], np.ndarray], object], backend: str) -> Runner:
+def on_host(solve: HostFunction, backend: str) -> Runner:
     """Trials of a host function that fills `out`, such as one that launches Triton kernels."""
 
     def run(case: Case) -> Trial:
@@ -199,7 +192,7 @@ def on_host(solve: Callable[[dict[str, Any], np.ndarray], object], backend: str)
 
 
 @contextmanager
-def learners_code(what: str, kind: Any, hint: str = "") -> Iterator[None]:
+def learners_code(what: str, kind: Kind, hint: str = "") -> Iterator[None]:
     """Turn an exception in a learner's host code into a finding at their own line."""
     try:
         yield
@@ -214,6 +207,5 @@ def learners_code(what: str, kind: Any, hint: str = "") -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [f for f in frames if not f.filename.startswith(package) and "contextlib" not in f.filename]
         span = Span(theirs[0].filename, theirs[0].lineno or 0, text=theirs[0].line or "") if theirs else None
-        raise KernelError(
-            [Finding.at(span, kind, f"{what} raised {type(error).__name__}: {error}", hint)]
-        ) from None
+        message = f"{what} raised {type(error).__name__}: {error}"
+        raise KernelError([Finding.at(span, kind, message, hint)]) from None

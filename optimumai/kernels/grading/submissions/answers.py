@@ -9,7 +9,7 @@ from functools import wraps
 from importlib.util import decode_source
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeGuard, TypeVar
 from weakref import WeakKeyDictionary
 
 from optimumai.kernels.diagnostics.findings import KernelError
@@ -35,14 +35,14 @@ class Ambiguous(KernelError):
 
 @dataclass(frozen=True)
 class Answer:
-    kernel: Any
-    grid: Any = None
-    block: Any = None
+    kernel: TextFunction | Partial
+    grid: object = None
+    block: object = None
     line: int | None = None  # of the `submit` call, if there is one
 
     @property
     def function(self) -> TextFunction:
-        return _unwrapped(self.kernel)
+        return self.kernel.func if isinstance(self.kernel, Partial) else self.kernel
 
 
 @dataclass(frozen=True)
@@ -139,9 +139,7 @@ def _once_a_module(find: Callable[[TextModule], _T]) -> Callable[[TextModule], _
 @_once_a_module
 def _functions(module: TextModule) -> frozenset[str]:
     defined = {node.name for node in module.tree.body if isinstance(node, ast.FunctionDef)}
-    made = {
-        name for name, value in Reader(module).read().items() if isinstance(value, TextFunction | Partial)
-    }
+    made = {name for name, it in Reader(module).read().items() if isinstance(it, TextFunction | Partial)}
     return frozenset(defined | made)
 
 
@@ -149,7 +147,7 @@ def _functions(module: TextModule) -> frozenset[str]:
 def _submits(module: TextModule) -> list[_Submit]:
     """In order. Those that the file would not reach, as in a function that nothing calls, come first."""
     nodes = ast.walk(module.tree) if any("submit" in line for line in module.lines) else ()
-    written = [node for node in nodes if called_name(node) == "submit"]
+    written = [node for node in nodes if isinstance(node, ast.Call) and called_name(node) == "submit"]
     reached = []
     for turn, call in enumerate(calls_to(module, "submit") if written else ()):
         given = call.arguments(_PARAMETERS[:2])
@@ -157,7 +155,7 @@ def _submits(module: TextModule) -> list[_Submit]:
         if isinstance(name, str | Unknown):  # or it is another library's `submit`
             name = name if isinstance(name, str) else None
             reached.append(_Submit(call.node, turn, name, _identity(given.get("kernel"))))
-    rest: Any = set(written) - {submit.node for submit in reached}
+    rest = set(written) - {submit.node for submit in reached}
     unreached = [
         _Submit(node, None, first.value)
         for node in sorted(rest, key=lambda node: (node.lineno, node.col_offset))
@@ -186,20 +184,18 @@ def _submitted(module: TextModule, submit: _Submit) -> Answer:
     return Answer(kernel, grid, block, submit.node.lineno)
 
 
-def _identity(kernel: Any) -> object:
+def _identity(kernel: object) -> object:
     """The same in every reading of a file for a plain function; a closure or a partial equals no other."""
-    if not isinstance(_unwrapped(kernel), TextFunction):
-        return None
-    return (
-        kernel.source.node if isinstance(kernel, TextFunction) and len(kernel.scope.maps) == 1 else object()
-    )
+    if isinstance(kernel, TextFunction) and len(kernel.scope.maps) == 1:
+        return kernel.source.node
+    return object() if _is_function(kernel) else None
 
 
-def _unwrapped(function: Any) -> Any:
-    return function.func if isinstance(function, Partial) else function
+def _is_function(value: object) -> TypeGuard[TextFunction | Partial]:
+    return isinstance(value.func if isinstance(value, Partial) else value, TextFunction)
 
 
-def _function(value: Any, span: Span | None, message: str, hint: str) -> Any:
-    if not isinstance(_unwrapped(value), TextFunction):
+def _function(value: object, span: Span | None, message: str, hint: str) -> TextFunction | Partial:
+    if not _is_function(value):
         raise mistake(span, message, hint)
     return value

@@ -6,16 +6,15 @@ cells were last run is not used, since it does not tell what has been edited sin
 
 from __future__ import annotations
 
-import ast
 import io
 import json
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.diagnostics.findings import Finding, KernelError
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python.errors import mistake
 from optimumai.kernels.frontends.python.source import parse
@@ -48,6 +47,18 @@ class Joined:
     def source(self) -> str:
         return "".join(f"{line}\n" for line in self.lines)
 
+    def place(self, line: int) -> str:
+        cell, line = self.places[line - 1]
+        return f"line {line} of code cell {cell}"
+
+
+def legend(findings: Iterable[Finding], notebooks: Mapping[str, Joined]) -> list[str]:
+    """A notebook's lines are numbered through all its cells, so say where those that findings name are."""
+    parties = [party for finding in findings for party in finding.parties]
+    named = [*parties, *(caller for party in parties for caller in party.callers)]
+    lines = sorted({(it.file, it.line) for it in named if it.file and it.line and it.file in notebooks})
+    return [f"Line {line} is {notebooks[file].place(line)}." for file, line in lines]
+
 
 def read_cells(path: Path) -> list[str]:
     if path.stat().st_size > MAX_NOTEBOOK_BYTES:
@@ -78,9 +89,8 @@ def join_cells(cells: Sequence[str], filename: str, is_notebook: bool = True) ->
             code = _python(lines, joined.written)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             line = min(getattr(error, "lineno", None) or 1, len(lines))
-            why = getattr(error, "msg", None) or (
-                "it is not text" if isinstance(error, ValueError) else "too nested"
-            )
+            otherwise = "it is not text" if isinstance(error, ValueError) else "too nested"
+            why = getattr(error, "msg", None) or otherwise
             what = f"code cell {number} was skipped, since it is" if is_notebook else "this is"
             span = Span(filename, line if is_notebook else len(joined.lines) + line, 0, lines[line - 1][:200])
             joined.skipped.append((cell, mistake(span, f"{what} not valid Python: {why}")))
@@ -104,7 +114,7 @@ def _python(lines: list[str], written: dict[str, str]) -> list[str]:
     # Only a line that Python rejects can be a magic: `% n` may continue an expression, or stand in a string.
     for _ in range(_MAX_TRIES):
         try:
-            _parsed(lines)
+            parse("\n".join(lines) + "\n")
             return lines
         except SyntaxError as error:
             if not _replace_magic(lines, (error.lineno or 1) - 1):
@@ -112,12 +122,8 @@ def _python(lines: list[str], written: dict[str, str]) -> list[str]:
     for at, line in enumerate(lines):  # a cell with so many is a shell script, so take the rest at once
         if re.search(r"(^|=)\s*(![^=]|%[a-z])", line[:200]):
             _replace_magic(lines, at)
-    _parsed(lines)
+    parse("\n".join(lines) + "\n")
     return lines
-
-
-def _parsed(lines: list[str]) -> ast.Module:
-    return parse("\n".join(lines) + "\n")
 
 
 def _replace_magic(lines: list[str], at: int) -> bool:

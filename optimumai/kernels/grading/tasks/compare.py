@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from optimumai.kernels.grading.tasks.data import is_float, poison, same_bits, unmasked
-from optimumai.kernels.grading.tasks.formula import call_by_name
+from optimumai.kernels.grading.tasks.data import OperandValue, is_float, poison, same_bits, unmasked
+from optimumai.kernels.grading.tasks.reference import Reference
 from optimumai.kernels.grading.tasks.tolerance import tolerances
-
-if TYPE_CHECKING:
-    from optimumai.kernels.grading.tasks.cases import Case
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,33 +36,30 @@ class Comparison:
         return float(error.max(initial=0, where=self.judged & (self.wrong | np.isfinite(error))))
 
 
-def compare(case: Case, arrays: Mapping[str, Any]) -> Comparison:
-    for name, operand in case.task.inputs.items():
-        if operand.shape is not None and not operand.writable:
-            before, after = case.inputs[name], np.asarray(arrays[name])
+def compare(reference: Reference, arrays: Mapping[str, OperandValue]) -> Comparison:
+    for name, before in reference.arrays.items():
+        if name != "out" and not reference.task.inputs[name].writable:
+            after = np.asarray(arrays[name])
             if (changed := ~same_bits(before, after)).any():
-                none = np.zeros(before.shape, bool)
-                return Comparison(
-                    name, before, after, changed, none, ~none, np.zeros(before.shape), is_input=True
-                )
+                none, exact = np.zeros(before.shape, bool), np.zeros(before.shape)
+                return Comparison(name, before, after, changed, none, ~none, exact, is_input=True)
     with np.errstate(all="ignore"):
-        for name in sorted(case.expected, key=lambda name: name == "out"):
-            comparison = _compare_result(case, name, arrays)
+        for name in sorted(reference.expected, key=lambda name: name == "out"):
+            comparison = _compare_result(reference, name, arrays)
             if not comparison.passed:
                 break
     return comparison
 
 
-def _compare_result(case: Case, name: str, arrays: Mapping[str, Any]) -> Comparison:
-    judged = np.ones(case.expected[name].shape, bool) & ~getattr(case.expected[name], "mask", np.False_)
-    answers = {key: unmasked(value) for key, value in case.expected.items()}
-    expected, actual = answers[name], np.asarray(arrays[name])
-    dtype = actual.dtype
-    if name == "out" and case.task.canonical is not None:
-        given = {**case.sizes, **case.inputs}
-        expected = np.asarray(call_by_name(case.task.canonical, _copies(given | answers)))
-        actual = np.asarray(call_by_name(case.task.canonical, _copies(given | dict(arrays)))).astype(dtype)
-        if is_float(dtype) and same_bits(np.asarray(arrays[name]), poison(dtype)).any():
+def _compare_result(reference: Reference, name: str, arrays: Mapping[str, OperandValue]) -> Comparison:
+    task, answer, left = reference.task, reference.expected[name], np.asarray(arrays[name])
+    dtype = left.dtype
+    judged = np.ones(answer.shape, bool) & ~getattr(answer, "mask", np.False_)
+    expected = reference.in_order(name, {key: unmasked(value) for key, value in reference.expected.items()})
+    actual = reference.in_order(name, arrays)
+    if name == "out" and task.canonical is not None:
+        actual = actual.astype(dtype)
+        if is_float(dtype) and same_bits(left, poison(dtype)).any():
             actual[np.isnan(actual) & ~np.isnan(expected)] = poison(dtype)  # sorting makes all NaNs alike
         if judged.shape != expected.shape:
             judged = np.ones(expected.shape, bool)
@@ -76,9 +69,9 @@ def _compare_result(case: Case, name: str, arrays: Mapping[str, Any]) -> Compari
         expected, found = expected.astype(np.float64), actual.astype(np.float64)
         rounded = expected.astype(dtype).astype(np.float64)  # infinite where the answer overflows the dtype
         wrong = judged & (found != rounded) & ~(np.isnan(found) & np.isnan(expected))
-        if not case.task.exact and wrong.any():
+        if not task.exact and wrong.any():
             error = np.abs(found - expected)
-            for tolerance in tolerances(case, name, expected):
+            for tolerance in tolerances(reference, name, expected):
                 wrong &= ~(error <= tolerance)
                 if not wrong.any():
                     break
@@ -86,13 +79,7 @@ def _compare_result(case: Case, name: str, arrays: Mapping[str, Any]) -> Compari
         wrong = judged & (actual != expected)
 
     unwritten = np.zeros(expected.shape, bool)
-    if case.task.operands[name].start == "unwritten":
+    if task.operands[name].start == "unwritten":
         # Poison is not an answer even where NaN is expected; an integer's poison might be one by chance.
         unwritten = same_bits(actual, poison(dtype)) & (judged if is_float(dtype) else wrong)
     return Comparison(name, expected, actual, wrong | unwritten, unwritten, judged, tolerance)
-
-
-def _copies(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: np.array(value) if isinstance(value, np.ndarray) else value for name, value in values.items()
-    }

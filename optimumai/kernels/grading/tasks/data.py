@@ -10,8 +10,10 @@ import numpy as np
 from numpy.random import Generator
 
 from optimumai.kernels.grading.errors import ChallengeError
+from optimumai.kernels.sim.memory.allocations import fresh_array
 
 Shape = tuple[int, ...]
+OperandValue = np.ndarray | int | float
 LAYOUTS = ("C", "F", "strided")
 
 
@@ -71,13 +73,11 @@ def float_info(dtype: np.dtype) -> np.finfo:
     return np.finfo(dtype) if dtype.kind == "f" else import_module("ml_dtypes").finfo(dtype)
 
 
-def draw(
-    rng: Generator, kind: str, shape: Shape, dtype: np.dtype, bounds: Sequence[float] | None
-) -> np.ndarray:
+def draw(rng: Generator, kind: str, shape: Shape, dtype: np.dtype, bounds: Sequence[float]) -> np.ndarray:
     if not is_float(dtype):
         low, high = bounds or _integer_bounds(dtype)
         return _bounded(rng, kind, rng.integers(int(low), int(high), shape, dtype, endpoint=True), low, high)
-    if bounds is not None:
+    if bounds:
         low, high = bounds
         return _bounded(rng, kind, rng.uniform(low, high, shape), low, high).astype(dtype)
     return KINDS[kind].draw(rng, shape).astype(dtype)
@@ -120,8 +120,9 @@ def unmasked(answer: np.ndarray) -> np.ndarray:
     return np.asarray(answer.filled(0) if hasattr(answer, "filled") else answer)
 
 
-def laid_out(values: np.ndarray, layout: str, allocate: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
+def laid_out(values: np.ndarray, layout: str, fresh: bool) -> np.ndarray:
     """A copy in one of `LAYOUTS`. A strided array is every second cell of a wider one."""
+    allocate: Callable[..., np.ndarray] = fresh_array if fresh else np.empty
     if layout == "strided":
         wide = allocate((*values.shape[:-1], 2 * values.shape[-1]), values.dtype)
         wide[...] = poison(values.dtype)

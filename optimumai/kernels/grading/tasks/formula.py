@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels.geometry import Sizes
 from optimumai.kernels.grading.errors import ChallengeError, suggest
 
 
@@ -21,12 +22,16 @@ class Formula(str):
     """Marks an author's formula where a learner's value could also stand. A learner's string is never run."""
 
 
+# A grid or a block as it is submitted: sizes, a function of `(inp, out)`, or None for the task's own.
+Dimensions = Sizes | Formula | Callable[[dict[str, Any], np.ndarray], Sizes] | None
+
+
 def cdiv(a: int, b: int) -> int:
     """Division rounded up: how many tiles of `b` cover `a`."""
     return -(-a // b)
 
 
-def evaluate(formula: Any, names: Mapping[str, Any]) -> Any:
+def evaluate(formula: object, names: Mapping[str, object]) -> Any:
     """The value of a formula. Anything but a string stands for itself."""
     if not isinstance(formula, str):
         return formula
@@ -41,10 +46,13 @@ def _compiled(formula: str) -> CodeType:
     return compile(formula.strip(), "<formula>", "eval")
 
 
-def call_by_name(function: Callable[..., Any], offered: Mapping[str, Any]) -> Any:
+_signature = lru_cache(maxsize=256)(inspect.signature)
+
+
+def call_by_name(function: Callable[..., object], offered: Mapping[str, object]) -> Any:
     """Call an author's function with those of `offered` that its parameters name."""
     arguments = {}
-    for name, parameter in _parameters(function).items():
+    for name, parameter in _signature(function).parameters.items():
         if name in offered:
             arguments[name] = offered[name]
         elif parameter.kind is parameter.VAR_KEYWORD:
@@ -55,8 +63,3 @@ def call_by_name(function: Callable[..., Any], offered: Mapping[str, Any]) -> An
         return function(**arguments)
     except Exception as error:
         raise ChallengeError(f"{function.__name__} raised {type(error).__name__}: {error}") from error
-
-
-@lru_cache(maxsize=256)
-def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(function).parameters

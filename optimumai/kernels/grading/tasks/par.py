@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from optimumai.kernels.grading.errors import ChallengeError, check_table
 from optimumai.kernels.grading.tasks.formula import evaluate
@@ -15,20 +14,20 @@ PASS_MARK = 0.7  # for being right; par earns the rest
 @dataclass(frozen=True)
 class Goal:
     measure: str
-    limit: Any
+    limit: str | float
     at_most: bool
     advice: str
 
     @classmethod
-    def of(cls, table: Mapping[str, Any]) -> Goal:
+    def of(cls, given: object) -> Goal:
         bounds = dict.fromkeys(("at_most", "at_least"), str | int | float)
-        check_table(table, {"measure": str, "advice": str}, bounds)
+        table = check_table(given, {"measure": str, "advice": str}, bounds)
         limits = [table[key] for key in bounds if key in table]
         if len(limits) != 1:
             raise ChallengeError(f"{table['measure']} needs either at_most or at_least")
         return cls(table["measure"], limits[0], "at_most" in table, table["advice"])
 
-    def judge(self, counters: Mapping[str, Any], names: Mapping[str, Any]) -> Standing:
+    def judge(self, counters: Mapping[str, object], names: Mapping[str, object]) -> Standing:
         measured = float(evaluate(self.measure, {**names, **counters}))
         return Standing(self.measure, measured, float(evaluate(self.limit, names)), self.at_most, self.advice)
 
@@ -55,9 +54,12 @@ class Standing:
         smaller, larger = sorted((abs(self.measured), abs(self.limit)))
         return smaller / larger / 2
 
+    @property
+    def bound(self) -> str:
+        return f"{'at most' if self.at_most else 'at least'} {figure(self.limit)}"
+
     def __str__(self) -> str:
-        bound = "at most" if self.at_most else "at least"
-        facts = f"{self.measure} is {figure(self.measured)}; par is {bound} {figure(self.limit)}."
+        facts = f"{self.measure} is {figure(self.measured)}; par is {self.bound}."
         return facts if self.met else f"{facts} {self.advice}"
 
 

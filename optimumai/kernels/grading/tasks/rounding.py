@@ -8,12 +8,15 @@ Not modelled: overflow in the kernel's precision, and anything computed outside 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+
+NumPyFunction = Callable[..., np.ndarray]
+Options = Mapping[str, object]
 
 # Pairwise sums need no run of their own: they lose less than any of these.
 ORDERS = ("forwards", "shuffled", "backwards", "shuffled")
@@ -21,16 +24,8 @@ ORDERS = ("forwards", "shuffled", "backwards", "shuffled")
 _EXACT = {np.maximum, np.minimum, np.fmax, np.fmin, np.negative, np.positive, np.absolute, np.fabs, np.sign}
 _EXACT |= {np.floor, np.ceil, np.rint, np.trunc, np.copysign, np.floor_divide}
 _ROUNDED_ONCE = {np.add, np.subtract, np.multiply, np.divide, np.square, np.sqrt}
-_SUMS_OF_PRODUCTS = {
-    np.dot,
-    np.vdot,
-    np.inner,
-    np.tensordot,
-    np.einsum,
-    np.convolve,
-    np.correlate,
-    np.bincount,
-}
+_SUMS_OF_PRODUCTS = {np.dot, np.vdot, np.inner, np.tensordot, np.einsum}
+_SUMS_OF_PRODUCTS |= {np.convolve, np.correlate, np.bincount}
 _LIBRARY_ROUNDINGS = 2
 
 
@@ -40,16 +35,16 @@ class KernelArithmetic:
     order: str
     rng: np.random.Generator
 
-    def operand(self, value: Any, spread: float) -> Any:
+    def operand(self, value: np.ndarray, spread: float = 1) -> object:
         """Blurring an input allows any algorithm that is exact for data a rounding away."""
         if not _is_float(value):
             return self.track(value)
         # Whole numbers stay whole: they are there to test ties and thresholds, which a blur would excuse.
         return self.track(np.where(value == np.rint(value), value, self.blur(value, spread)))
 
-    def track(self, value: Any) -> Any:
+    def track(self, value: object) -> object:
         """Integer arrays are tracked too, as they may become floats. Lone integers stay indices."""
-        if isinstance(value, tuple | list) and type(value) in (tuple, list):
+        if type(value) is tuple or type(value) is list:
             return type(value)(map(self.track, value))
         if type(value) is not np.ndarray and not isinstance(value, np.floating):
             return value
@@ -57,7 +52,9 @@ class KernelArithmetic:
         tracked.arithmetic = self
         return tracked
 
-    def blur(self, value: Any, roundings: Any = 1, scale: Any = None) -> Any:
+    def blur(
+        self, value: np.ndarray, roundings: np.ndarray | float = 1, scale: np.ndarray | None = None
+    ) -> np.ndarray:
         if not _is_float(value):
             return value
         noise = self.rng.uniform(-1, 1, np.shape(value)) * (roundings * float(np.finfo(self.precision).eps))
@@ -68,7 +65,7 @@ class KernelArithmetic:
             return self.rng.permutation(length)
         return np.arange(length)[:: 1 if self.order == "forwards" else -1]
 
-    def sum(self, terms: np.ndarray, axis: Any = 0, keepdims: bool = False) -> np.ndarray:
+    def sum(self, terms: np.ndarray, axis: int | tuple[int, ...] | None, keepdims: bool) -> np.ndarray:
         axes = normalize_axis_tuple(range(terms.ndim) if axis is None else axis, terms.ndim)
         kept = [length for index, length in enumerate(terms.shape) if index not in axes]
         rows = np.moveaxis(terms, axes, range(len(axes))).reshape(-1, *kept)
@@ -78,13 +75,13 @@ class KernelArithmetic:
     def matmul(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         left = (a[None, :] if a.ndim == 1 else a).astype(self.precision)
         right = (b[:, None] if b.ndim == 1 else b).astype(self.precision)
-        total: Any = 0
+        total = np.zeros((), self.precision)
         for i in self.sequence(left.shape[-1]):
             total = total + left[..., :, i, None] * right[..., None, i, :]
         added = [-2] * (a.ndim == 1) + [-1] * (b.ndim == 1)
         return total.squeeze(tuple(added)).astype(np.float64)
 
-    def apply(self, ufunc: np.ufunc, method: str, args: list[Any], options: dict[str, Any]) -> Any:
+    def apply(self, ufunc: np.ufunc, method: str, args: list[Any], options: dict[str, Any]) -> object:
         if ufunc is np.add and method == "at" and _is_float(args[0]):
             totals = args[0].astype(self.precision)
             np.add.at(totals, args[1], np.asarray(args[2], self.precision))
@@ -97,9 +94,8 @@ class KernelArithmetic:
             result = self.matmul(np.asarray(args[0]), np.asarray(args[1]))
         elif ufunc is np.add and method == "reduce" and np.ndim(args[0]):
             terms = np.where(options.get("where", True), args[0], 0)
-            result = self.sum(terms, options.get("axis", 0), options.get("keepdims", False)) + options.get(
-                "initial", 0
-            )
+            total = self.sum(terms, options.get("axis", 0), options.get("keepdims", False))
+            result = total + options.get("initial", 0)
         elif ufunc is np.add and method in ("accumulate", "reduceat"):
             # A scan may be built from sums of any stretch of the terms, not only from the running total.
             stretch = np.sqrt(getattr(ufunc, method)(np.square(args[0]), *args[1:], **options))
@@ -113,22 +109,21 @@ class KernelArithmetic:
             return self.blur(result, scale=np.where(np.isfinite(larger), larger, 0))
         return self.blur(result, 1 if ufunc in _ROUNDED_ONCE or ufunc is np.matmul else _LIBRARY_ROUNDINGS)
 
-    def sum_of_products(self, function: Callable[..., Any], args: Any, options: dict[str, Any]) -> Any:
+    def sum_of_products(self, function: NumPyFunction, args: Iterable[object], options: Options) -> object:
         """NumPy hides these sums, so blur each by what a sum of its terms typically loses."""
 
-        def over(change: Callable[[np.ndarray], np.ndarray]) -> Any:
-            def changed(value: Any) -> Any:
-                is_data = isinstance(value, np.ndarray) and (function is not np.bincount or _is_float(value))
-                return change(value) if is_data else value
+        def over(change: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+            def changed(value: object) -> object:
+                is_data = function is not np.bincount or _is_float(value)
+                return change(value) if is_data and isinstance(value, np.ndarray) else value
 
             return function(*map(changed, args), **{key: changed(value) for key, value in options.items()})
 
         result = function(*args, **options)
         if not _is_float(result):
             return result
-        return self.blur(
-            result, np.sqrt(over(np.ones_like)) / 2, scale=np.abs(result) + np.sqrt(over(np.square))
-        )
+        roundings = np.sqrt(over(np.ones_like)) / 2
+        return self.blur(result, roundings, scale=np.abs(result) + np.sqrt(over(np.square)))
 
 
 class Rounded(np.ndarray):
@@ -136,11 +131,11 @@ class Rounded(np.ndarray):
 
     arithmetic: KernelArithmetic
 
-    def __array_finalize__(self, parent: Any) -> None:
+    def __array_finalize__(self, parent: object) -> None:
         if isinstance(parent, Rounded):
             self.arithmetic = parent.arithmetic
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, **options: Any) -> object:
         targets = options.pop("out", None)
         options = {key: _plain(value) for key, value in options.items()}
         if targets is not None and (ufunc.nout > 1 or (method == "__call__" and "where" in options)):
@@ -152,21 +147,23 @@ class Rounded(np.ndarray):
         targets[0][...] = result
         return self.arithmetic.track(targets[0])
 
-    def __array_function__(self, function: Callable[..., Any], types: Any, args: Any, options: Any) -> Any:
+    def __array_function__(
+        self, function: NumPyFunction, types: Iterable[type], args: Iterable[object], options: Options
+    ) -> object:
         if function in _SUMS_OF_PRODUCTS and "out" not in options:
             plain = {key: _plain(value) for key, value in options.items()}
             return self.arithmetic.track(self.arithmetic.sum_of_products(function, _plain(args), plain))
         return self.arithmetic.track(super().__array_function__(function, types, args, options))
 
-    def dot(self, other: Any) -> Any:  # type: ignore[override]
+    def dot(self, other: np.ndarray) -> np.ndarray:  # type: ignore[override]
         return np.dot(self, other)
 
 
-def _plain(value: Any) -> Any:
-    if type(value) in (tuple, list):
+def _plain(value: object) -> Any:
+    if type(value) is tuple or type(value) is list:
         return type(value)(map(_plain, value))
     return value.view(np.ndarray) if isinstance(value, Rounded) else value
 
 
-def _is_float(value: Any) -> bool:
+def _is_float(value: object) -> bool:
     return isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f"

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 import ast
-from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from optimumai.kernels.grading.tasks.task import Operand, Size, Task
+from optimumai.kernels.grading.tasks.specification import Operand, Size, Specification
 
 _STARTS = {"zeros": "starts as zeros", "unwritten": "starts unwritten"}
 _LAYOUTS = {"C": "row-major", "F": "column-major", "strided": "strided"}
 
 
-def describe_task(task: Task) -> str:
+def describe_task(task: Specification) -> str:
     facts = [f'`inp["{name}"]`: {_operand(task, operand)}' for name, operand in task.inputs.items()]
     facts.append(f"`out`: {_operand(task, task.out)}")
     sizes = [_size(name, size) for name, size in task.sizes.items()]
     facts.append("Sizes: " + "; ".join(sizes + ([f"`{task.require}`"] if task.require else [])))
     if task.constants:
-        facts.append(
-            "Constants: " + ", ".join(f"`{name} = {value!r}`" for name, value in task.constants.items())
-        )
+        constants = [f"`{name} = {value!r}`" for name, value in task.constants.items()]
+        facts.append("Constants: " + ", ".join(constants))
     facts.append(f"Launch: `block = {_dimensions(task.block)}`, `grid = {_dimensions(task.grid)}`")
     if task.par:
         goals = [f"`{goal.measure} {'<=' if goal.at_most else '>='} {goal.limit}`" for goal in task.par]
@@ -29,7 +26,7 @@ def describe_task(task: Task) -> str:
     return text + ("\n\n`cdiv(a, b)` is a / b rounded up." if "cdiv(" in text else "")
 
 
-def how_to_get(task: Task, name: str, from_dict: bool) -> str:
+def how_to_get(task: Specification, name: str, from_dict: bool) -> str:
     """How a kernel gets at a name that the prompt uses, or nothing if it is no such name."""
     spelled = {key: f'inp["{key}"]' if from_dict else key for key in task.inputs}
     if name in task.constants:
@@ -44,7 +41,7 @@ def how_to_get(task: Task, name: str, from_dict: bool) -> str:
     return ""
 
 
-def _operand(task: Task, operand: Operand) -> str:
+def _operand(task: Specification, operand: Operand) -> str:
     if operand.shape is None:
         parts = ["an integer" if operand.dtype == "int" else "a number"]
     else:
@@ -73,5 +70,5 @@ def _size(name: str, size: Size) -> str:
     return f"`{name}` from {allowed[0]} to {allowed[-1]}{steps}"
 
 
-def _dimensions(formula: Any) -> str:
+def _dimensions(formula: object) -> str:
     return ast.unparse(ast.parse(str(formula).strip(), mode="eval"))

@@ -176,3 +176,20 @@ def launch_of(challenge, program):
         return f"lambda inp, out: (lambda {given}: ({formula}))()" if formula else "None"
 
     return written(program.grid), written(program.block)
+
+
+HELPER = "def fetch(x, i):\n    return x[i]\n"
+
+
+def test_the_call_that_led_to_a_fault_is_placed_in_its_cell(marked):
+    kernel = NAMED.replace('inp["a"][i]', 'fetch(inp["a"], i + 1)')
+    feedback = marked({"hw.ipynb": notebook(HELPER, kernel)}).feedback
+    assert "in `fetch`, called on line 6: out[i] = fetch(" in feedback
+    assert "Line 2 is line 2 of code cell 1.\n  Line 6 is line 4 of code cell 2." in feedback
+
+
+def test_a_hidden_case_names_no_calls(marked):
+    """Which calls were made can depend on the case, and so give it away."""
+    kernel = NAMED.replace('inp["a"][i]', 'fetch(inp["a"], i + (out.size == 777))')
+    feedback = marked({"hw.py": HELPER + kernel}, hidden=[{"n": 777}]).feedback
+    assert "hidden case" in feedback and "line 2" in feedback and "called on" not in feedback
