@@ -10,6 +10,7 @@ from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.findings import Finding
 from optimumai.kernels.diagnostics.languages import DialectName
 from optimumai.kernels.ir.analysis import facts_of
+from optimumai.kernels.sim.lanes import Scalar
 from optimumai.kernels.sim.machine import Machine
 from optimumai.kernels.sim.memory.arguments import HostArray
 
@@ -20,7 +21,7 @@ class BoundKernel:
 
     dialect: DialectName
     hosts: Sequence[HostArray]
-    scalars: dict[str, Any]
+    scalars: dict[str, Scalar]
     kernel: ir.Kernel | None = None
     python: Callable[[Machine], None] | None = None
     why_python: str = ""

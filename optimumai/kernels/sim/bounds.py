@@ -6,93 +6,166 @@ arithmetic, so they serve one thread (ints) and many (arrays) alike.
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Sequence
+from typing import Literal
 
 from optimumai.kernels.diagnostics.findings import Finding
 from optimumai.kernels.ir.intrinsics import Ints
 from optimumai.kernels.ir.views import Arithmetic, View, subscript
-from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.events import Site
+from optimumai.kernels.sim.faults import VERBS, element
+from optimumai.kernels.sim.lanes import Who
 from optimumai.kernels.sim.memory.allocations import Array
 
 PLAIN = Arithmetic(int, operator.add, operator.mul, lambda index, extent: index + extent * (index < 0))
 FAR = 1 << 48  # outside any allocation, and yet too near for an address to overflow
 
-Pick = Callable[[Ints], int]  # one thread's value
+PlainView = View[Array, int] | View[Array, Ints]
+Fault = Literal["out_of_bounds", "outside_allocation", "negative_index", "misaligned"]
+WARNING: Fault = "negative_index"  # the access still happens
 
 
-class Violation(NamedTuple):
-    threads: bool | np.ndarray
-    finding: Callable[[Pick, faults.Who, int], Finding]  # for one of them, and their number
-    skips_access: bool = True
+def address_in(view: PlainView, position: Sequence[Ints]) -> Ints:
+    """From an index for each axis, or from a flat one, which counts in row-major order."""
+    if len(position) != len(view.strides):
+        rest, position = position[0], []
+        for extent in reversed(view.shape):
+            position = [rest % (extent + (extent == 0)), *position]
+            rest = rest // (extent + (extent == 0))
+    return sum(map(operator.mul, position, view.strides), view.offset)
 
 
-def examine(
-    site: Site, view: View[Array, Ints], indices: Sequence[Ints], wraps: bool
-) -> tuple[Ints, list[Violation]]:
-    """The first cell of the access, and what may be wrong with it. A thread's first violation is the cause."""
-    array, memory = view.root, view.root.memory
-    extents = view.shape if view.is_pointer or len(indices) == len(view.shape) else [view.size(PLAIN)]
-    own = [subscript(PLAIN, index, extent, wraps) for index, extent in zip(indices, extents, strict=False)]
-    axes = [*view.dropped, *own]
-    outside = [(it.value < it.least) | (it.value >= it.extent) for it in axes]
-    # A wild index is left out of the address, which it could make overflow.
-    near = [index * ((-FAR < index) & (index < FAR)) for index in indices]
-    position = [PLAIN.from_end(index, it.extent) for index, it in zip(near, own, strict=False)] or near
-    address = _address(view, position)
-    stray = (address < 0) | (address + site.size > memory.cells * memory.cell_size)
-    misplaced = ((memory.address + address) % site.alignment(memory) != 0) | (address % memory.cell_size != 0)
-    if view.is_pointer:
-        stray = stray | (near[0] != indices[0])
-    elif site.elements > 1:
-        last = position[-1] + site.elements - 1
-        outside.append(last >= extents[-1])
-        misplaced = misplaced | (
-            _address(view, [*position[:-1], last]) - address != site.size - site.dtype.itemsize
+class BoundsCheck:
+    """Of one access. `faults` flags the threads that commit each; a thread's first error is the cause."""
+
+    def __init__(self, site: Site, view: PlainView, indices: Sequence[Ints], wraps: bool) -> None:
+        extents = (
+            view.shape if view.is_pointer or len(indices) == len(view.shape) else [math.prod(view.shape)]
+        )
+        own = [
+            subscript(PLAIN, index, extent, wraps) for index, extent in zip(indices, extents, strict=False)
+        ]
+        position = [PLAIN.from_end(it.value, it.extent) for it in own] if wraps else indices
+        self._site, self._view, self._axes = site, view, [*view.dropped, *own]
+        self._starts = starts = view.root.memory.starts(site.dtype, site.elements)
+        self.address = address = address_in(view, position)
+        outside: Ints = False
+        negative: Ints = False
+        for axis in self._axes:
+            outside = outside | (axis.value < axis.least) | (axis.value >= axis.extent)
+            negative = negative | (axis.value < 0)
+        stray = (address < 0) | (address >= starts.stop)
+        misaligned = address & starts.step - 1 != starts.start
+        if view.is_pointer:  # with so wild an index, an array of addresses may have overflowed
+            stray = stray | (indices[0] <= -FAR) | (indices[0] >= FAR)
+        elif site.elements > 1:
+            last = position[-1] + site.elements - 1
+            reach = address_in(view, [*position[:-1], last]) + site.dtype.itemsize - address
+            outside, misaligned = outside | (last >= extents[-1]), misaligned | (reach != site.size)
+        self.faults: dict[Fault, Ints] = {
+            "out_of_bounds": outside,
+            "outside_allocation": stray,
+            "negative_index": negative,
+            "misaligned": misaligned,
+        }
+
+    def finding(self, fault: Fault, who: Who, count: int = 1) -> Finding:
+        """This must be the check of `who` alone, the first of `count` threads."""
+        site, array, memory = self._site, self._view.root, self._view.root.memory
+        offset = int(self.address) - array.offset * memory.cell_size  # from the array's first element
+        index, code = tuple(int(axis.value) for axis in self._axes), str(fault)
+        message = f"out of bounds on {memory.space} array `{array.label}`"
+        if fault == "outside_allocation" or (fault == "misaligned" and self._view.is_pointer):
+            index = (offset // site.dtype.itemsize,)
+        if memory.state != "live":
+            code, problem, hint = _DANGLING[memory.state]
+            index, message, remark = (sum(index[-1:]),), f"`{array.label}` {problem}", ""
+        elif fault == "out_of_bounds":
+            remark, hint = _outside_an_axis(array, index, tuple(int(it.extent) for it in self._axes), who)
+        elif fault == "outside_allocation":
+            remark, hint = _outside_the_allocation(array, offset)
+        elif fault == "negative_index":
+            message, remark = f"negative index into `{array.label}`", ", which wraps round"
+            hint = _WRAPPING_HINT
+        else:
+            message = f"misaligned {'vector ' * (site.elements > 1)}access to `{array.label}`"
+            remark, hint = _misaligned(site, memory.address + int(self.address), self._starts.step)
+        return Finding.at(
+            site.span,
+            "out_of_bounds",
+            message,
+            hint,
+            "warning" if fault == WARNING else "error",
+            code=code,
+            array=array.label,
+            index=index,
+            action=f"{VERBS[site.kind]} {element(array.label, index)}{remark}",
+            access=site.kind,
+            count=count,
+            **who._asdict(),
         )
 
-    def from_start(pick: Pick) -> int:
-        wild = (pick(indices[0]) - pick(near[0])) * site.dtype.itemsize if view.is_pointer else 0
-        return pick(address) + wild - array.offset * memory.cell_size
 
-    def index(pick: Pick) -> tuple[int, ...]:
-        return tuple(pick(it.value) for it in axes)
-
-    def named(pick: Pick) -> tuple[int, ...]:
-        return (from_start(pick) // site.dtype.itemsize,) if view.is_pointer else index(pick)
-
-    return address // memory.cell_size, [
-        Violation(
-            reduce(operator.or_, outside, False),
-            lambda pick, *by: faults.out_of_bounds(
-                site, array, index(pick), tuple(pick(it.extent) for it in axes), *by
-            ),
-        ),
-        Violation(stray, lambda pick, *by: faults.outside_allocation(site, array, from_start(pick), *by)),
-        Violation(
-            reduce(operator.or_, [it.value < 0 for it in axes], False),
-            lambda pick, *by: faults.negative_index(site, array, index(pick), *by),
-            skips_access=False,
-        ),
-        Violation(
-            misplaced,
-            lambda pick, *by: faults.misaligned(
-                site, array, named(pick), memory.address + pick(address), *by
-            ),
-        ),
-    ]
+_WRAPPING_HINT = (
+    "Numba counts it from the end, and CUDA C reads outside the array. If you did not mean it, add a guard."
+)
+_DANGLING = {
+    "null": ("null_pointer", "is a null pointer", "Allocate its memory before the launch."),
+    "freed": (
+        "use_after_free",
+        "points to memory that has been freed",
+        "Keep the allocation, or the array that owns it, until the last launch that uses it.",
+    ),
+}
 
 
-def _address(view: View[Array, Ints], position: Sequence[Ints]) -> Ints:
-    if view.is_pointer or len(position) == len(view.shape):
-        return view.address(PLAIN, position)
-    rest, by_axis = position[0], []  # a flat index counts in row-major order
-    for extent in reversed(view.shape):
-        by_axis.append(rest % (extent + (extent == 0)))
-        rest = rest // (extent + (extent == 0))
-    return view.address(PLAIN, by_axis[::-1])
+# Each of these gives a remark on the element, and a hint.
+
+
+def _outside_an_axis(
+    array: Array, index: tuple[int, ...], shape: tuple[int, ...], who: Who
+) -> tuple[str, str]:
+    """`shape` has the extent that each index was held against."""
+    name, extent = array.label, f"its shape is {shape}"
+    if len(shape) == 1:
+        extent = f"it has {shape[0]:,} element{'s' * (shape[0] != 1)}"
+    last = element(name, [size - 1 for size in shape])
+    end = f"the last element is {last}" if all(shape) else "the array is empty"
+    if min(index, default=0) < 0:
+        hint = "An index below zero does not count from the end on a GPU. Guard the access at the lower edge too."
+    elif who == (0, 0):
+        hint = f"Even the first thread is outside, so check the index's formula and the loop's range: {end}."
+    elif array.memory.space == "global":
+        hint = (
+            "A grid usually has more threads than there are elements: guard the access, as in `if i < n:`. "
+            f"If it has a guard, check both that and the index: {end}."
+        )
+    elif array.memory.space == "shared" and who.block > 0:
+        hint = (
+            f"Each block has its own `{name}`: index it by the thread's id in its block, not its global id."
+        )
+    else:
+        hint = f"Make `{name}` large enough for every index that a thread can form, or guard the access."
+    return f", but {extent}", hint
+
+
+def _outside_the_allocation(array: Array, offset: int) -> tuple[str, str]:
+    first = -array.offset * array.memory.cell_size
+    last = first + array.memory.cells * array.memory.cell_size - 1
+    remark = f", at byte {offset:,}, but its allocation reaches from byte {first:,} to {last:,}"
+    hint = "Check the pointer's offset together with the index, and the size that was allocated, in bytes."
+    return remark, hint
+
+
+def _misaligned(site: Site, address: int, alignment: int) -> tuple[str, str]:
+    if site.elements > 1:
+        return f" as the first of {site.elements} elements", (
+            f"The {site.elements} elements must be neighbours in memory, and start at a multiple of "
+            f"{site.elements} from the start of the allocation. Use single accesses for the rest."
+        )
+    return f" as a {site.dtype}, {address % alignment} bytes past a multiple of {alignment}", (
+        f"A GPU moves a {site.dtype} only at a multiple of {alignment} bytes from the start of the "
+        "allocation. Start the view at such a place."
+    )

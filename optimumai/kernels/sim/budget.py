@@ -7,7 +7,7 @@ whatever it holds. Engines count in *ticks*, a step's share for one thread.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from optimumai.kernels import ir
@@ -20,13 +20,12 @@ DEFAULT_MAX_BYTES = 8 << 30
 TICKS_PER_STEP = 1024
 STEPS_AFTER_AN_ERROR = 400_000  # enough to find and count the other faults, but not to wait for a runaway
 
-_FREE = (ir.Const, ir.Var, ir.Id, ir.ArrayVar, ir.Element, ir.Cut, ir.Extent, ir.Stride, ir.Formatted)
+_FREE_VALUES = (ir.Const, ir.Var, ir.Id, ir.ArrayVar, ir.Element, ir.Cut, ir.Extent, ir.Stride, ir.Formatted)
+_FREE_STATEMENTS = (ir.Assign, ir.Bind, ir.Forget, ir.Break, ir.Continue, ir.Call, ir.Return)
 PRICES = ir.Handlers[int](
     "the table of prices",
     {
-        **dict.fromkeys(
-            (*_FREE, ir.Assign, ir.Bind, ir.Forget, ir.Break, ir.Continue, ir.Call, ir.Return), 0
-        ),
+        **dict.fromkeys((*_FREE_VALUES, *_FREE_STATEMENTS), 0),
         ir.Apply: 1,
         ir.Cast: 1,
         ir.Select: 4,
@@ -50,25 +49,29 @@ PRICES = ir.Handlers[int](
 )
 
 
-def work_of(nodes: Iterable[ir.Node]) -> Work:
+def straight_runs(block: ir.Block) -> Iterator[list[ir.Stmt]]:
+    """Statements that a thread runs all or none of: up to and including the next branch, loop or jump."""
+    run: list[ir.Stmt] = []
+    for statement in block:
+        run.append(statement)
+        if statement.effects.blocks or statement.effects.jump:
+            yield run
+            run = []
+    if run:
+        yield run
+
+
+def work_of(nodes: Sequence[ir.Node]) -> Work:
     """Describe straight-line statements, or an expression."""
-    nodes = tuple(nodes)
-    executed: list[ir.Node] = []
-    for node in nodes:
-        if isinstance(node, ir.Stmt):
-            executed += [
-                node,
-                *(inner for operand in node.operands for inner in _always_evaluated(operand)),
-            ]
-        else:
-            executed += _always_evaluated(node)
-    operations = tuple(node for node in executed if node.effects.flops)
-    return Work(nodes, operations, sum(PRICES[type(node)] for node in executed))
+    priced = [each for node in nodes for each in _always_evaluated(node) if PRICES[type(each)]]
+    operations = tuple(node for node in priced if node.effects.flops)
+    return Work(tuple(nodes), operations, sum(PRICES[type(node)] for node in priced))
 
 
 def _always_evaluated(node: ir.Node) -> Iterator[ir.Node]:
-    for child in (node.condition,) if isinstance(node, ir.Select) else ir.children(node):
-        yield from _always_evaluated(child)
+    operands = node.operands if isinstance(node, ir.Stmt) else ir.children(node)
+    for operand in (node.condition,) if isinstance(node, ir.Select) else operands:
+        yield from _always_evaluated(operand)
     yield node
 
 

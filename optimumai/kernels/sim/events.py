@@ -1,19 +1,18 @@
-"""What the engines tell the observers. Observers are passive: they change neither memory nor control flow."""
+"""What the engines tell the observers (see machine.py): who touches which cells, and what code they run."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.findings import AccessKind
 from optimumai.kernels.diagnostics.spans import Span
-from optimumai.kernels.sim.lanes import Lanes
+from optimumai.kernels.sim.lanes import Lanes, Plain, spread
 from optimumai.kernels.sim.lazy import lazy
-from optimumai.kernels.sim.memory.allocations import Array, Memory
+from optimumai.kernels.sim.memory.allocations import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +25,15 @@ class Site:
     elements: int = 1  # four for a vector access
     node: ir.Node | None = None  # the Load, Store, VectorLoad, VectorStore or Atomic, when there is IR
 
+    @classmethod
+    def of(cls, node: ir.Node) -> Site:
+        assert node.effects.access is not None
+        kind, element, elements = node.effects.access
+        return cls(element.span, kind, element.array.type.dtype, elements, node)
+
     @property
     def size(self) -> int:
         return self.dtype.itemsize * self.elements
-
-    def alignment(self, memory: Memory) -> int:
-        """What its address must be a multiple of. The widest instruction moves 16 bytes."""
-        if self.elements > 1:
-            return min(self.size, 16)
-        return 1 if memory.packed else self.dtype.alignment
 
 
 class Access:
@@ -54,14 +53,17 @@ class Access:
         self.cells = cells  # 2-D, broadcasts to the lanes' shape
         self.block_cells = block_cells  # (1, blocks)
         self.width = site.size // array.memory.cell_size  # how many cells each thread touches
-        self.identity: Hashable = (
-            object()
-        )  # equal for two accesses only if each thread has the same cell in both
+        self.identity: Hashable = object()  # equal for two only if each thread has the same cell in both
         self.same_cells_in_every_block = not lanes.packed and block_cells is None and cells.shape[1] == 1
 
     @lazy
     def all_cells(self) -> np.ndarray:
         return self.cells if self.block_cells is None else self.cells + self.block_cells
+
+    @lazy
+    def cells_by_row(self) -> np.ndarray:
+        """Where `cells` has one column: its entry for each of `lanes.rows`."""
+        return spread(self.cells, (self.lanes.shape[0], 1))[:, 0].take(self.lanes.rows)
 
     @lazy
     def reach(self) -> tuple[int, int]:
@@ -81,10 +83,9 @@ class Access:
         lanes, memory = self.lanes, self.memory
         if memory.columns == 1:
             return self.all_cells
-        column = (
-            lanes.column if memory.space == "shared" else lanes.thread * lanes.chunk.shape[1] + lanes.column
-        )
-        return self.all_cells * memory.columns + column
+        if memory.space == "shared":
+            return self.all_cells * memory.columns + lanes.column
+        return self.all_cells * memory.columns + (lanes.thread * lanes.chunk.shape[1] + lanes.column)
 
     @lazy
     def slots(self) -> np.ndarray:
@@ -92,9 +93,10 @@ class Access:
         return self.lanes.pick(self.all_slots)
 
 
-# Called each time the access happens, with its shift and the values loaded or stored (for an atomic, the old
-# values). The values broadcast to the lanes' shape; a vector access has a tuple of them. They are never changed.
-Listener = Callable[[int, Any], None]
+# What an access loaded or stored; for an atomic, the old values if they are used. They broadcast to the lanes'
+# shape, and are never changed. A vector access has a tuple of them.
+Moved = Plain | tuple[Plain, ...] | None
+Listener = Callable[[int, Moved], None]  # called each time the access happens, with its shift
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +104,5 @@ class Work:
     """Straight-line code: statements (of a branch or loop, only the header), or one side of a `Select`."""
 
     nodes: tuple[ir.Node, ...]
-    operations: tuple[
-        ir.Node, ...
-    ]  # those with flops that every thread runs, so none inside a `Select`'s sides
+    operations: tuple[ir.Node, ...]  # those with flops that every thread runs: none in a `Select`'s sides
     steps: int  # its price (see budget.py)

@@ -9,9 +9,8 @@ from optimumai.kernels.diagnostics.findings import Finding, OtherAccess
 from optimumai.kernels.diagnostics.log import FindingLog, Identity
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim.events import Site
+from optimumai.kernels.sim.lanes import Who
 from optimumai.kernels.sim.memory.allocations import Array
-
-Who = tuple[int, int]  # a block and a thread
 
 VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates"}
 
@@ -64,10 +63,8 @@ class FaultLog(FindingLog):
             # A read that races with the write may run before it or not; the race is the fault.
             races = (other for other in self._first if (other.kind, other.severity) == ("race", "error"))
             return any(race.subject == it.subject and it.lines <= race.lines for race in races)
-        errors = (other for other in self._first if other.severity == "error")
-        return it.severity == "warning" and any(
-            it._replace(code=e.code, severity="error") == e for e in errors
-        )
+        same = (other for other in self._first if it._replace(code=other.code, severity="error") == other)
+        return it.severity == "warning" and any(same)
 
 
 def element(label: str, index: Sequence[int]) -> str:
@@ -75,112 +72,7 @@ def element(label: str, index: Sequence[int]) -> str:
 
 
 def _by(who: Who, count: int) -> dict[str, Any]:
-    return {"block": who[0], "thread": who[1], "count": count}
-
-
-def _about(
-    site: Site, array: Array, index: tuple[int, ...], who: Who, count: int, remark: str
-) -> dict[str, Any]:
-    action = f"{VERBS[site.kind]} {element(array.label, index)}{remark}"
-    return {"array": array.label, "index": index, "action": action, "access": site.kind, **_by(who, count)}
-
-
-def out_of_bounds(
-    site: Site, array: Array, index: tuple[int, ...], shape: tuple[int, ...], who: Who, count: int = 1
-) -> Finding:
-    """`shape` has the extent that each index was held against."""
-    if array.memory.state != "live":
-        return outside_allocation(site, array, sum(index[-1:]) * site.dtype.itemsize, who, count)
-    extent = (
-        f"it has {shape[0]:,} element{'s' * (shape[0] != 1)}" if len(shape) == 1 else f"its shape is {shape}"
-    )
-    last = element(array.label, [size - 1 for size in shape])
-    formula = f"the last element is {last}" if all(shape) else "the array is empty"
-    if min(index, default=0) < 0:
-        hint = "An index below zero does not count from the end on a GPU. Guard the access at the lower edge too."
-    elif who == (0, 0):
-        hint = (
-            f"Even the first thread is outside, so check the index's formula and the loop's range: {formula}."
-        )
-    elif array.memory.space == "global":
-        hint = (
-            "A grid usually has more threads than there are elements: guard the access, as in `if i < n:`. "
-            f"If it has a guard, check both that and the index: {formula}."
-        )
-    elif array.memory.space == "shared" and who[0] > 0:
-        hint = f"Each block has its own `{array.label}`: index it by the thread's id in its block, not its global id."
-    else:
-        hint = (
-            f"Make `{array.label}` large enough for every index that a thread can form, or guard the access."
-        )
-    message = f"out of bounds on {array.memory.space} array `{array.label}`"
-    return Finding.at(
-        site.span, "out_of_bounds", message, hint, **_about(site, array, index, who, count, f", but {extent}")
-    )
-
-
-def negative_index(site: Site, array: Array, index: tuple[int, ...], who: Who, count: int = 1) -> Finding:
-    return Finding.at(
-        site.span,
-        "out_of_bounds",
-        f"negative index into `{array.label}`",
-        "Numba counts it from the end, and CUDA C reads outside the array. If you did not mean it, add a guard.",
-        "warning",
-        code="negative_index",
-        **_about(site, array, index, who, count, ", which wraps round"),
-    )
-
-
-def outside_allocation(site: Site, array: Array, offset: int, who: Who, count: int = 1) -> Finding:
-    """`offset` is in bytes from the array's first element."""
-    memory, index = array.memory, (offset // site.dtype.itemsize,)
-    if memory.state != "live":
-        remark, (code, message, hint) = "", _DANGLING[memory.state]
-    else:
-        first = -array.offset * memory.cell_size
-        code, message = "outside_allocation", f"out of bounds on {memory.space} array `{{}}`"
-        last = first + memory.cells * memory.cell_size - 1
-        remark = f", at byte {offset:,}, but its allocation reaches from byte {first:,} to {last:,}"
-        hint = (
-            "Check the pointer's offset together with the index, and the size that was allocated, in bytes."
-        )
-    about = _about(site, array, index, who, count, remark)
-    return Finding.at(site.span, "out_of_bounds", message.format(array.label), hint, code=code, **about)
-
-
-_DANGLING = {
-    "null": ("null_pointer", "`{}` is a null pointer", "Allocate its memory before the launch."),
-    "freed": (
-        "use_after_free",
-        "`{}` points to memory that has been freed",
-        "Keep the allocation, or the array that owns it, until the last launch that uses it.",
-    ),
-}
-
-
-def misaligned(
-    site: Site, array: Array, index: tuple[int, ...], address: int, who: Who, count: int = 1
-) -> Finding:
-    if site.elements > 1:
-        what, remark = "vector access", f" as the first of {site.elements} elements"
-        hint = (
-            f"The {site.elements} elements must be neighbours in memory, and start at a multiple of "
-            f"{site.elements} from the start of the allocation. Use single accesses for the rest."
-        )
-    else:
-        alignment = max(site.alignment(array.memory), array.memory.cell_size)
-        what, remark = (
-            "access",
-            f" as a {site.dtype}, {address % alignment} bytes past a multiple of {alignment}",
-        )
-        hint = (
-            f"A GPU moves a {site.dtype} only at a multiple of {alignment} bytes from the start of the "
-            "allocation. Start the view at such a place."
-        )
-    about = _about(site, array, index, who, count, remark)
-    return Finding.at(
-        site.span, "out_of_bounds", f"misaligned {what} to `{array.label}`", hint, code="misaligned", **about
-    )
+    return {"block": who.block, "thread": who.thread, "count": count}
 
 
 def read_only(site: Site, array: Array, who: Who, count: int = 1) -> Finding:
@@ -261,7 +153,7 @@ def outside_own_mask(span: Span, who: Who, mask: int, count: int = 1) -> Finding
         "a thread runs a warp operation whose mask leaves it out",
         "Only the lanes that the mask names may get here. Guard the call, or widen the mask.",
         code="outside_own_mask",
-        action=f"is lane {who[1] % 32}, which is not in the mask {mask:#010x}",
+        action=f"is lane {who.thread % 32}, which is not in the mask {mask:#010x}",
         **_by(who, count),
     )
 

@@ -8,30 +8,42 @@ reported, at that read, only when it reaches a global store, an index or a branc
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from functools import partial
+from typing import Generic, Literal, TypeVar, final
+
+import numpy as np
 
 from optimumai.kernels.diagnostics.findings import Finding
 from optimumai.kernels.diagnostics.languages import LANGUAGES, DialectName
 from optimumai.kernels.diagnostics.spans import Span
+from optimumai.kernels.ir import INT64
+from optimumai.kernels.ir.intrinsics import Ints
 from optimumai.kernels.sim.faults import element
-from optimumai.kernels.sim.lanes import Chunk
+from optimumai.kernels.sim.lanes import Chunk, Scalar
 from optimumai.kernels.sim.memory.allocations import Array
 
 Use = Literal["a global store", "an index", "a branch", "a conversion", "a whole-array operation"]
-Source = Array | str | None  # an array, a variable's name, or None for a shuffle
+ReadFrom = Array | str | None  # an array, a variable's name, or None for a shuffle
+Bare = TypeVar("Bare", covariant=True)
 
 UNSET = 1  # the origin of a variable that is not yet assigned; reading it gives a real origin
 _DETAIL_BITS, _THREAD_BITS = 31, 20
 
 
-class Garbage:
+@final
+class Garbage(Generic[Bare]):
     """A value together with its origin (per thread, when they are arrays)."""
 
     __slots__ = ("origin", "value")
 
-    def __init__(self, value: Any, origin: Any) -> None:
+    def __init__(self, value: Bare, origin: Ints) -> None:
         self.value = value
         self.origin = origin
+
+
+def zero_of(dtype: np.dtype) -> Scalar:
+    """What an unset variable holds, and what a load that was at fault gives."""
+    return 0 if dtype == INT64 else np.zeros(1, dtype)[0]
 
 
 class Origins:
@@ -40,32 +52,37 @@ class Origins:
     def __init__(self, chunk: Chunk, dialect: DialectName) -> None:
         self._chunk = chunk
         self._dialect = dialect
-        self._places: dict[tuple[Span | None, Source], int] = {}
+        self._places: dict[tuple[Span | None, ReadFrom], int] = {}
 
-    def of(self, span: Span | None, source: Source, column: Any, thread: Any, detail: Any = 0) -> Any:
+    def of(self, span: Span | None, source: ReadFrom, column: Ints, thread: Ints, detail: Ints = 0) -> Ints:
         """The origin of one read, or of an array of them. `detail` is the cell, or the lane shuffled from."""
         place = self._places.setdefault((span, source), len(self._places) + 1)
         reader = place << _THREAD_BITS | column * self._chunk.shape[0] + thread
         return reader << _DETAIL_BITS | detail & (1 << _DETAIL_BITS) - 1
 
     @staticmethod
-    def place_of(origin: Any) -> Any:
-        return origin >> _THREAD_BITS + _DETAIL_BITS
+    def place_of(origins: np.ndarray) -> np.ndarray:
+        return origins >> _THREAD_BITS + _DETAIL_BITS
 
-    def finding(self, origin: int, use: Use, used_at: Span, count: int = 1) -> Finding:
-        reader, detail = divmod(origin, 1 << _DETAIL_BITS)
+    def unbound(self, span: Span, name: str, column: int, thread: int, count: int = 1) -> Finding:
+        """An array variable that was never set names no memory at all, so its threads cannot go on."""
+        return self.finding(self.of(span, name, column, thread), "an index", span, count)
+
+    def finding(self, origin: Ints, use: Use, used_at: Span, count: int = 1) -> Finding:
+        reader, detail = divmod(int(origin), 1 << _DETAIL_BITS)
         place, position = divmod(reader, 1 << _THREAD_BITS)
         column, thread = divmod(position, self._chunk.shape[0])
         span, source = list(self._places)[place - 1]
-        facts: dict[str, Any] = {"block": int(self._chunk.blocks[column]), "thread": thread, "count": count}
+        block = int(self._chunk.blocks[column])
+        found = partial(Finding.at, span or used_at, "uninitialized", block=block, thread=thread, count=count)
         if isinstance(source, Array):
             index = source.index_of(detail)
-            facts.update(code="unwritten_cell", array=source.label, index=index, access="load")
+            found = partial(found, code="unwritten_cell", array=source.label, index=index, access="load")
             message = f"uninitialized read of {source.memory.space} array `{source.label}`"
             action = f"reads {element(source.label, index)}, which nothing has written"
             hint = self._hint_for(source)
         elif source is None:
-            facts.update(code="absent_source_lane", details={"lane": detail})
+            found = partial(found, code="absent_source_lane", details={"lane": detail})
             message = "shuffle from a lane that is not there"
             action = f"reads from lane {detail}, which returned, skipped this line, or is outside the mask or block"
             hint = (
@@ -73,12 +90,11 @@ class Origins:
                 "that is a multiple of 32. Give the spare lanes a neutral value such as 0."
             )
         else:
-            facts.update(code="unset_variable", details={"name": source})
+            found = partial(found, code="unset_variable", details={"name": source})
             message = f"uninitialized variable `{source}`"
             action = f"reads `{source}`, which it has not set"
             hint = f"Give `{source}` a value before the branch or loop that sets it."
-        action += f"; the value reaches {use} on line {used_at.line}"
-        return Finding.at(span or used_at, "uninitialized", message, hint, action=action, **facts)
+        return found(message, hint, action=f"{action}; the value reaches {use} on line {used_at.line}")
 
     def _hint_for(self, array: Array) -> str:
         if array.memory.space == "shared":
@@ -86,6 +102,5 @@ class Origins:
                 "Shared memory starts as garbage. Write every cell that is read, edges and padding too "
                 f"(0 suits a sum), and call {LANGUAGES[self._dialect].barrier} before reading."
             )
-        return (
-            f"`{array.label}` starts as garbage, not as zeros. Set each cell before you read it or add to it."
-        )
+        name = array.label
+        return f"`{name}` starts as garbage, not as zeros. Set each cell before you read it or add to it."

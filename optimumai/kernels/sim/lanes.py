@@ -1,4 +1,4 @@
-"""Sets of threads.
+"""Sets of threads, and their ids.
 
 Blocks run in chunks. Within a chunk, a value that differs between threads is a 2-D array that broadcasts to
 (threads in a block, blocks), so one that depends on the thread alone, or the block alone, stays small.
@@ -9,11 +9,13 @@ and its values are (n, 1).
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from optimumai.kernels.geometry import WARP_SIZE, Geometry
+from optimumai.kernels.geometry import WARP_SIZE, Geometry, Id
+from optimumai.kernels.ir.intrinsics import Ints
 from optimumai.kernels.sim.lazy import lazy
 
 IDLE = -1024  # in a warp's row, a lane that takes no part; it stays negative when an alignment is added
@@ -21,9 +23,36 @@ KEPT_THREADS = 1 << 21  # bounds the memory of what a chunk recalls
 SMALL_ARRAY = 4096  # elements: up to here, it pays to know an array again by its contents
 
 T = TypeVar("T")
+Scalar = int | np.generic  # an int64 is always a Python int
+Plain = Scalar | np.ndarray  # what NumPy can compute with
 
 
-def spread(value: Any, shape: tuple[int, ...]) -> np.ndarray:
+class Who(NamedTuple):
+    block: int
+    thread: int
+
+
+def id_named(name: str, geometry: Geometry, block: Id, thread: Id) -> Id | int:
+    """The value of an `ir.Id`, from the flat ids of one thread or of many."""
+    match name:
+        case "global_id":
+            return block * geometry.block_size + thread
+        case "thread_id":
+            return thread
+        case "block_id":
+            return block
+        case "lane_id":
+            return thread % WARP_SIZE
+        case "warp_id":
+            return thread // WARP_SIZE
+        case "thread.x" | "thread.y" | "thread.z":
+            return geometry.block.unflatten(thread)["xyz".index(name[-1])]
+        case "block.x" | "block.y" | "block.z":
+            return geometry.grid.unflatten(block)["xyz".index(name[-1])]
+    return geometry.uniform_ids[name]
+
+
+def spread(value: Plain, shape: tuple[int, ...]) -> np.ndarray:
     """`value` at full size. Much cheaper than `np.broadcast_to` on small arrays."""
     value = np.asarray(value)
     if value.shape == shape:
@@ -33,7 +62,7 @@ def spread(value: Any, shape: tuple[int, ...]) -> np.ndarray:
     return full
 
 
-def whole_warps(value: np.ndarray, fill: Any) -> np.ndarray:
+def whole_warps(value: np.ndarray, fill: int) -> np.ndarray:
     """A (threads, n) array as (warps, 32, n), the last warp filled up."""
     if missing := -len(value) % WARP_SIZE:
         value = np.concatenate([value, np.full((missing, value.shape[1]), fill, value.dtype)])
@@ -62,40 +91,35 @@ class Chunk:
         self._known.clear()
 
     def everyone(self) -> Lanes:
-        threads, blocks = self.shape
-        return Lanes(
-            self, np.arange(threads)[:, None], np.arange(blocks)[None, :], self.shape, None, threads * blocks
-        )
+        thread, column = np.arange(self.shape[0])[:, None], np.arange(self.shape[1])[None, :]
+        return Lanes(self, thread, column, self.shape, None, thread.size * column.size)
 
     def packed(self, threads: np.ndarray, columns: np.ndarray) -> Lanes:
-        return Lanes(
-            self, threads[:, None], columns[:, None], (len(threads), 1), None, len(threads), packed=True
-        )
+        count = len(threads)
+        return Lanes(self, threads[:, None], columns[:, None], (count, 1), None, count, packed=True)
 
 
+@dataclass(eq=False, repr=False)
 class Lanes:
-    """The threads that take part in something. Never empty, never changed."""
+    """The threads that take part in something. Never changed, and never empty when an observer sees them."""
 
-    def __init__(
-        self,
-        chunk: Chunk,
-        thread: np.ndarray,
-        column: np.ndarray,
-        shape: tuple[int, int],
-        bits: np.ndarray | None,
-        count: int,
-        packed: bool = False,
-    ) -> None:
-        self.chunk = chunk
-        self.thread = thread
-        self.column = column
-        self.shape = shape
-        self.width = shape[0] * shape[1]
-        self.bits = bits  # which positions are active; None when all are
-        self.count = count
-        self.packed = packed
+    chunk: Chunk
+    thread: np.ndarray
+    column: np.ndarray
+    shape: tuple[int, int]
+    bits: np.ndarray | None  # which positions are active; None when all are
+    count: int
+    packed: bool = False
+
+    def __post_init__(self) -> None:
+        self.width = self.shape[0] * self.shape[1]
+        self.same_in_every_block = not self.packed and (self.bits is None or self.bits.shape[1] == 1)
         self._packed_from: Lanes | None = None  # the whole packed set, for a part of one
-        self.same_in_every_block = not packed and (bits is None or bits.shape[1] == 1)
+
+    @property
+    def flags(self) -> np.ndarray:
+        """`bits`, even when all are active."""
+        return np.ones((1, 1), np.bool_) if self.bits is None else self.bits
 
     def where(self, condition: np.ndarray) -> Lanes | None:
         """Those of these threads for which the condition holds: `self` if all, None if none."""
@@ -108,8 +132,9 @@ class Lanes:
     def without(self, part: Lanes) -> Lanes | None:
         if part.count == self.count:
             return None
-        assert part.bits is not None
-        return self._with(~part.bits if self.bits is None else self.bits ^ part.bits, self.count - part.count)
+        return self._with(
+            ~part.flags if self.bits is None else self.bits ^ part.flags, self.count - part.count
+        )
 
     def split(self, condition: np.ndarray) -> tuple[Lanes | None, Lanes | None]:
         taken = self.where(condition)
@@ -122,8 +147,7 @@ class Lanes:
 
     def joined(self, other: Lanes) -> Lanes:
         """The union with a set that shares no thread with this one."""
-        assert self.bits is not None and other.bits is not None
-        return self._with(self.bits | other.bits, self.count + other.count)
+        return self._with(self.flags | other.flags, self.count + other.count)
 
     def _with(self, bits: np.ndarray, count: int) -> Lanes:
         def make() -> Lanes:
@@ -137,27 +161,31 @@ class Lanes:
             return make()
         return self.chunk.recall((bits.shape, bits.tobytes()), make)
 
-    def pick(self, value: Any) -> np.ndarray:
+    def pick(self, value: Plain) -> np.ndarray:
         """One entry for each active thread, always in the same order."""
         if self.bits is None:
             return spread(value, self.shape).ravel()
-        if self.packed and type(value) is np.ndarray and value.size > 1:
-            return value.take(self.positions)
-        if np.size(value) == 1:
+        if not isinstance(value, np.ndarray) or value.size == 1:
             return spread(value, (self.count, 1)).ravel()
+        if self.packed:
+            return value.take(self.positions)
         if self.bits.shape == (self.shape[0], 1):
-            rows = self.rows
-            return spread(
-                value if len(value) == 1 else value.take(rows, axis=0), (len(rows), self.shape[1])
-            ).ravel()
+            rows = value if len(value) == 1 else value.take(self.rows, axis=0)
+            return spread(rows, (len(self.rows), self.shape[1])).ravel()
         return spread(value, self.shape).take(self.positions)
+
+    def unpick(self, entries: np.ndarray) -> np.ndarray:
+        """A full-size value with these entries for the active threads."""
+        whole = np.zeros(self.shape, entries.dtype)
+        whole.put(self.positions, entries)
+        return whole
 
     @lazy
     def positions(self) -> np.ndarray:
         """Where the active threads stand in a full-size value, flattened."""
-        return (
-            np.arange(self.width) if self.bits is None else spread(self.bits, self.shape).ravel().nonzero()[0]
-        )
+        if self.bits is None:
+            return np.arange(self.width)
+        return spread(self.bits, self.shape).ravel().nonzero()[0]
 
     @lazy
     def rows(self) -> np.ndarray:
@@ -182,13 +210,20 @@ class Lanes:
             return np.bincount(self.columns, minlength=blocks) > 0
         return spread(True if self.bits is None else self.bits.any(axis=0), (blocks,))
 
-    def leader(self) -> tuple[int, int]:
-        """The block and thread that a finding about these threads names."""
-        return self.who(self.first())
+    def leader(self) -> Who:
+        """The thread that a finding about these threads names."""
+        return self.who(self._leader)
 
-    def who(self, position: int) -> tuple[int, int]:
-        """The block and thread of one entry of `pick`."""
-        return int(self.chunk.blocks[self.columns[position]]), int(self.threads[position])
+    def of_leader(self, value: Ints) -> int:
+        return int(self.pick(value)[self._leader] if isinstance(value, np.ndarray) and value.ndim else value)
+
+    @lazy
+    def _leader(self) -> int:
+        return self.first()
+
+    def who(self, position: int) -> Who:
+        """The thread of one entry of `pick`."""
+        return Who(int(self.chunk.blocks[self.columns[position]]), int(self.threads[position]))
 
     def first(self, flags: np.ndarray | None = None) -> int:
         """Among the entries of `pick` that are flagged, the one with the lowest global id."""
@@ -226,9 +261,8 @@ class Lanes:
         """
         if self.packed:
             rows = np.full((self.warp_count, WARP_SIZE), IDLE, value.dtype)
-            rows[((self._warp_sizes > 0).cumsum() - 1)[self.warps], self.threads % WARP_SIZE] = self.pick(
-                value
-            )
+            row_of_warp = (self._warp_sizes > 0).cumsum() - 1
+            rows[row_of_warp[self.warps], self.threads % WARP_SIZE] = self.pick(value)
             return rows
         if self.bits is not None:
             value = np.where(self.bits, value, IDLE)

@@ -1,4 +1,4 @@
-"""What is refused before a launch starts: more memory than a GPU has, or more work than the budget allows."""
+"""What is refused before a launch starts: more memory, or more resident blocks, than a GPU has room for."""
 
 from __future__ import annotations
 
@@ -20,6 +20,11 @@ def max_cooperative_blocks(block_size: int, shared_bytes: int = 0) -> int:
     return MULTIPROCESSORS * min(BLOCKS_PER_MULTIPROCESSOR, WARPS_PER_MULTIPROCESSOR // warps, by_memory)
 
 
+def shared_bytes(kernel: ir.Kernel, geometry: cuda.Geometry) -> int:
+    """A block's, static and dynamic."""
+    return static_bytes(kernel, "shared") + geometry.shared_bytes
+
+
 def check_memory(space: ir.Space, static: int, dynamic: int, span: Span | None) -> None:
     """Hold a block's shared bytes, or a thread's local bytes, against CUDA's limits."""
     if space == "local":
@@ -32,19 +37,17 @@ def check_memory(space: ir.Space, static: int, dynamic: int, span: Span | None) 
     for asked, limit, text in limits:
         if asked > limit:
             message = f"{text.format(asked)}; CUDA allows {limit:,}"
-            raise KernelError(
-                [Finding.at(span, "invalid_launch", message, "Work on a smaller tile at a time.")]
-            )
+            hint = "Work on a smaller tile at a time."
+            raise KernelError([Finding.at(span, "invalid_launch", message, hint)])
 
 
 def check_launch(kernel: ir.Kernel, geometry: cuda.Geometry) -> None:
     """Refuse what a GPU would refuse."""
     for space in ("shared", "local"):
         largest = max((a for a in kernel.allocations if a.space == space), key=bytes_of, default=None)
-        check_memory(
-            space, static_bytes(kernel, space), geometry.shared_bytes, largest.span if largest else None
-        )
-    most = max_cooperative_blocks(geometry.block_size, static_bytes(kernel, "shared") + geometry.shared_bytes)
+        span = largest.span if largest else None
+        check_memory(space, static_bytes(kernel, space), geometry.shared_bytes, span)
+    most = max_cooperative_blocks(geometry.block_size, shared_bytes(kernel, geometry))
     if facts_of(kernel).syncs_grid and geometry.grid_size > most:
         raise cuda.invalid_launch(
             f"a grid-wide barrier needs all {geometry.grid_size:,} blocks resident at once; {most:,} fit",

@@ -1,4 +1,4 @@
-"""The state of one attempt at a launch, which both engines run on, and the observers that watch it."""
+"""The state of one attempt at a launch, and the observers that watch it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -16,13 +17,14 @@ from optimumai.kernels.diagnostics.languages import DialectName
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.ir.analysis import facts_of
+from optimumai.kernels.ir.intrinsics import Ints
 from optimumai.kernels.sim import budget
 from optimumai.kernels.sim.events import Access, Listener, Work
 from optimumai.kernels.sim.faults import FaultLog, Stop
 from optimumai.kernels.sim.garbage import Origins
-from optimumai.kernels.sim.lanes import Chunk, Lanes
+from optimumai.kernels.sim.lanes import Chunk, Lanes, Plain
 from optimumai.kernels.sim.memory.allocations import Array, Memory, cell_bytes, is_packed
-from optimumai.kernels.sim.printing import Printer
+from optimumai.kernels.sim.printing import PrintBuffer
 
 EngineName = Literal["lockstep", "threads"]
 
@@ -47,7 +49,7 @@ class Settings:
 
 
 class Observer:
-    """Override only what you need."""
+    """Override only what you need. Observers are passive: they change neither memory nor control flow."""
 
     def begin(self, machine: Machine) -> None:
         """The launch starts. If the other engine takes over, it starts again: forget all that went before."""
@@ -68,13 +70,13 @@ class Observer:
     def barrier(self, span: Span, lanes: Lanes, columns: np.ndarray, grid: bool) -> None:
         """The blocks in these columns (or the whole grid) pass a barrier, at which `lanes` waited."""
 
-    def warp_barrier(self, span: Span, lanes: Lanes, masks: Any) -> None:
+    def warp_barrier(self, span: Span, lanes: Lanes, masks: Ints) -> None:
         """`syncwarp`. Each thread's 32-bit mask of lanes broadcasts to the lanes' shape."""
 
     def fence(self, span: Span, lanes: Lanes, block_only: bool) -> None:
         """`threadfence`."""
 
-    def shuffle(self, span: Span, lanes: Lanes, sources: Any, values: Any) -> None:
+    def shuffle(self, span: Span, lanes: Lanes, sources: np.ndarray, values: Plain) -> None:
         """Each thread receives `values` from thread `sources` of its block. Lockstep only."""
 
     def fault(self, finding: Finding) -> None:
@@ -84,52 +86,42 @@ class Observer:
         """Also sent when a fault cuts the chunk short."""
 
 
+@dataclass(eq=False, repr=False)
 class Machine:
-    def __init__(
-        self,
-        kernel: ir.Kernel | None,
-        dialect: DialectName,
-        geometry: Geometry,
-        settings: Settings,
-        arguments: dict[str, Any],
-        observers: Sequence[Observer],
-        shortcuts: bool = False,
-    ) -> None:
-        self.kernel = kernel  # None when the learner's own Python runs
-        self.dialect = dialect
-        self.geometry = geometry
-        self.settings = settings
-        self.arguments = arguments  # by variable name: an `Array` or a number
-        self.observers = observers
-        self.shortcuts = shortcuts  # whether a check may raise `LookCloser`
-        self.faults = FaultLog(self.handlers("fault"))
-        self.printer = Printer()
-        self.blocks: Sequence[int] = range(geometry.grid_size) if settings.blocks is None else settings.blocks
+    """What both engines run on. Nothing here is global."""
+
+    kernel: ir.Kernel | None  # None when the learner's own Python runs
+    dialect: DialectName
+    geometry: Geometry
+    settings: Settings
+    arguments: dict[str, Any]  # by variable name: an `Array` or a number
+    observers: Sequence[Observer]
+    shortcuts: bool = False  # whether a check may raise `LookCloser`
+
+    def __post_init__(self) -> None:
+        settings = self.settings
+        self.arrays = {name: value for name, value in self.arguments.items() if isinstance(value, Array)}
+        self.faults = FaultLog([observer.fault for observer in self.watching(Observer.fault)])
+        self.printer = PrintBuffer()
+        self.blocks = range(self.geometry.grid_size) if settings.blocks is None else settings.blocks
         self.blocks_done = 0
         self.ticks = 0
         self.max_ticks = settings.max_steps * budget.TICKS_PER_STEP
+        self.rng = cache(lambda: np.random.default_rng(settings.seed))  # few launches need one
         self.origins: Origins  # of the resident chunk
         self._winding_down = False
 
-    def handlers(self, event: str) -> list[Callable[..., Any]]:
-        """The observers' methods for one event, leaving out those that do nothing."""
-        return [
-            getattr(o, event)
-            for o in self.observers
-            if getattr(type(o), event) is not getattr(Observer, event)
-        ]
+    def watching(self, event: Callable[..., None]) -> list[Observer]:
+        """The observers that override this method of `Observer`."""
+        return [each for each in self.observers if getattr(type(each), event.__name__) is not event]
 
     def listeners(self, access: Access) -> list[Listener]:
         return [listener for observer in self.observers if (listener := observer.access(access))]
 
     @contextmanager
     def resident(self, blocks: Sequence[int]) -> Iterator[Chunk]:
-        ids = (
-            np.arange(blocks.start, blocks.stop, blocks.step)
-            if isinstance(blocks, range)
-            else np.array(blocks)
-        )
-        chunk = Chunk(self.geometry, ids)
+        ids = np.arange(blocks.start, blocks.stop, blocks.step) if isinstance(blocks, range) else blocks
+        chunk = Chunk(self.geometry, np.asarray(ids))
         self.origins = Origins(chunk, self.dialect)
         for observer in self.observers:
             observer.begin_chunk(chunk)
@@ -156,13 +148,15 @@ class Machine:
         """Stop once the budget is spent. After an error only a little of it is left."""
         if self.faults.has_error and not self._winding_down:
             self._winding_down = True
-            self.max_ticks = min(
-                self.max_ticks, self.ticks + budget.STEPS_AFTER_AN_ERROR * budget.TICKS_PER_STEP
-            )
+            left = budget.STEPS_AFTER_AN_ERROR * budget.TICKS_PER_STEP
+            self.max_ticks = min(self.max_ticks, self.ticks + left)
         if self.ticks > self.max_ticks:
             if self.faults.has_error:
                 raise Stop
             raise self.faults.stop(budget.spent(span, self.settings.max_steps))
+
+    def too_large(self, span: Span | None, steps: int) -> Stop:
+        return self.faults.stop(budget.too_large(span, steps, self.settings.max_steps))
 
     def allocate(self, chunk: Chunk) -> dict[str, Array]:
         """The kernel's shared and local arrays for one chunk, by variable name."""
@@ -171,11 +165,8 @@ class Machine:
         threads, blocks = chunk.shape
 
         def memory_for(allocations: list[ir.Allocation], size: int) -> Memory:
-            types = [
-                kind
-                for a in allocations
-                for kind in (a.variable.type.dtype, *seen_as.get(a.variable.name, ()))
-            ]
+            variables = [allocation.variable for allocation in allocations]
+            types = [kind for it in variables for kind in (it.type.dtype, *seen_as.get(it.name, ()))]
             space, tracked = allocations[0].space, self.settings.checks and not allocations[0].filled
             columns = blocks if space == "shared" else blocks * threads
             memory = Memory.blank(space, size, math.gcd(*map(cell_bytes, types)), columns, tracked)
@@ -194,11 +185,8 @@ class Machine:
 
 
 def bytes_of(allocation: ir.Allocation) -> int:
-    return (
-        0
-        if allocation.shape is None
-        else math.prod(allocation.shape) * allocation.variable.type.dtype.itemsize
-    )
+    shape = allocation.shape
+    return 0 if shape is None else math.prod(shape) * allocation.variable.type.dtype.itemsize
 
 
 def static_bytes(kernel: ir.Kernel, space: ir.Space) -> int:

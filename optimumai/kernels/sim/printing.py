@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 MAX_PRINTS = 1000
 MAX_PRINT_LENGTH = 2000
 
 
-def show(value: Any, spec: str) -> str:
+def show(value: object, spec: str) -> str:
     return format(value, spec) if spec else str(value)
 
 
-class Printer:
+class PrintBuffer:
     def __init__(self) -> None:
         self._texts: list[str] = []
         self._dropped = 0
 
-    @property
-    def room(self) -> int:
-        return MAX_PRINTS - len(self._texts)
-
     def add(self, texts: Iterable[str], prints: int = 1) -> None:
         """`prints` threads printed. Their texts are drawn from `texts` only while there is room."""
-        kept = min(prints, self.room)
+        kept = min(prints, MAX_PRINTS - len(self._texts))
         self._texts += (text[:MAX_PRINT_LENGTH] for _, text in zip(range(kept), texts, strict=False))
         self._dropped += prints - kept
 

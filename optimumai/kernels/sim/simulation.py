@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from optimumai.kernels.sim.checks import CHECKS
 from optimumai.kernels.sim.counters.report import IOReport
 from optimumai.kernels.sim.counters.tally import Counters
 from optimumai.kernels.sim.faults import Handover, LookCloser, Stop, Waiting
-from optimumai.kernels.sim.lockstep.deadlock import Standstill
+from optimumai.kernels.sim.lockstep.deadlock import DeadlockProof
 from optimumai.kernels.sim.machine import EngineName, Machine, Observer, Settings
 from optimumai.kernels.sim.memory.arguments import GlobalMemory, Snapshot
 
@@ -37,7 +39,7 @@ class Simulation:
     io_report: IOReport
     output: str  # what the kernel printed
     steps: int
-    snapshot: Snapshot | None = field(default=None)
+    snapshot: Snapshot | None = None
 
     @property
     def kernel(self) -> ir.Kernel | None:
@@ -52,11 +54,9 @@ class Simulation:
         if self.snapshot is None:
             raise ValueError("a run of sampled blocks keeps no snapshot, so it cannot be replayed")
         copies = self.snapshot.copies()
-        program = replace(
-            self.program, hosts=[replace(host, data=copies[host.name]) for host in self.program.hosts]
-        )
-        changes.setdefault("progress", None)
-        return simulate(program, self.geometry, replace(self.settings, **changes), observers)
+        hosts = [replace(host, data=copies[host.name]) for host in self.program.hosts]
+        settings = replace(replace(self.settings, progress=None), **changes)
+        return simulate(replace(self.program, hosts=hosts), self.geometry, settings, observers)
 
 
 def simulate(
@@ -66,117 +66,91 @@ def simulate(
 
     A sample of blocks (`Settings.blocks`) is for scratch arrays: it takes no snapshot and undoes nothing.
     """
-    memory = GlobalMemory(program.hosts)
-    if program.kernel is not None:
-        limits.check_launch(program.kernel, geometry)
-    snapshot = None
-    if settings.blocks is None:
-        if (least := geometry.grid_size * geometry.block_size // budget.TICKS_PER_STEP) > settings.max_steps:
-            raise KernelError([budget.too_large(None, least, settings.max_steps)])
-        if (needed := memory.bytes_to_track()) > settings.max_bytes:
-            raise KernelError([budget.too_much_memory(needed, settings.max_bytes)])
-        snapshot = Snapshot(memory)
-    undo = snapshot.restore if snapshot else lambda: None
-
-    def attempt(
-        engine: EngineName,
-        why: str,
-        first_blocks: Sequence[int] = (),
-        shortcuts: bool = False,
-        standstill: Standstill | None = None,
-    ) -> Simulation:
-        counters = Counters(approximate=engine == "threads")
-        watching = [*(check() for check in CHECKS if settings.checks), counters, *observers]
-        machine = Machine(
-            program.kernel,
-            program.dialect,
-            geometry,
-            settings,
-            program.scalars | memory.arrays,
-            watching + [standstill] if standstill else watching,
-            shortcuts,
-        )
-        _run(machine, program, engine, first_blocks, standstill)
-        findings = [*program.warnings, *machine.faults.findings()]
-        steps = -(-machine.ticks // budget.TICKS_PER_STEP)
-        return Simulation(
-            program,
-            geometry,
-            settings,
-            engine,
-            why,
-            findings,
-            counters.report(),
-            machine.printer.text(),
-            steps,
-            snapshot,
-        )
-
-    def in_lockstep(why: str) -> Simulation:
-        try:
-            try:
-                return attempt("lockstep", why, shortcuts=True)
-            except LookCloser:
-                undo()
-            return attempt("lockstep", why)
-        except Waiting:
-            blocks = geometry.grid_size if settings.blocks is None else len(settings.blocks)
-            if blocks * geometry.block_size <= FEW_THREADS:
-                raise
-        undo()
-        return attempt("lockstep", why, standstill=Standstill())
-
-    def on_the_best_engine() -> Simulation:
-        if program.kernel is None:
-            return attempt("threads", program.why_python)
-        if settings.engine == "threads":
-            return attempt("threads", "it was asked for")
-        try:
-            return in_lockstep("it was asked for" if settings.engine else "it is the fastest")
-        except Handover as handover:
-            if settings.engine == "lockstep":
-                raise _cannot_stay_in_lockstep(handover) from None
-            why, first_blocks = handover.reason, handover.blocks
-        undo()
-        return attempt("threads", why, first_blocks)
-
+    attempts = Attempts(program, geometry, settings, observers)
     try:
-        result = on_the_best_engine()
+        result = attempts.on_the_best_engine()
     except BaseException:
-        undo()
+        attempts.undo()
         raise
     if result.failed:
-        undo()
+        attempts.undo()
     return result
 
 
-def _run(
-    machine: Machine,
-    program: BoundKernel,
-    engine: EngineName,
-    first_blocks: Sequence[int],
-    standstill: Standstill | None,
-) -> None:
-    for observer in machine.observers:
-        observer.begin(machine)
-    try:
-        with np.errstate(all="ignore"):
-            if program.python is not None:
-                program.python(machine)
-            elif engine == "lockstep":
-                lockstep.run(machine, standstill)
-            else:
-                from optimumai.kernels.sim import threads
+class Attempts:
+    """The tries at one launch, from the quickest to the most general. Each starts from the same arrays."""
 
-                threads.run(machine, first_blocks)
-    except Stop:
-        pass
-    finally:
-        machine.observers = ()  # they hold the machine, and a cycle would keep their shadows and the arrays alive
+    def __init__(
+        self, program: BoundKernel, geometry: Geometry, settings: Settings, observers: Sequence[Observer]
+    ) -> None:
+        self._program, self._geometry, self._settings = program, geometry, settings
+        self._observers = observers
+        memory = GlobalMemory(program.hosts)
+        self._arguments = program.scalars | memory.arrays
+        blocks = geometry.grid_size if settings.blocks is None else len(settings.blocks)
+        self._threads = blocks * geometry.block_size
+        if program.kernel is not None:
+            limits.check_launch(program.kernel, geometry)
+        self._snapshot = None
+        if settings.blocks is None:
+            if (least := self._threads // budget.TICKS_PER_STEP) > settings.max_steps:
+                raise KernelError([budget.too_large(None, least, settings.max_steps)])
+            if (needed := memory.bytes_to_track()) > settings.max_bytes:
+                raise KernelError([budget.too_much_memory(needed, settings.max_bytes)])
+            self._snapshot = Snapshot(memory)
 
+    def undo(self) -> None:
+        if self._snapshot:
+            self._snapshot.restore()
 
-def _cannot_stay_in_lockstep(handover: Handover) -> KernelError:
-    message = f"the lockstep engine cannot run this launch: {handover.reason}"
-    return KernelError(
-        [Finding("unsupported", "error", message, "Leave out engine=, and the other engine takes over.")]
-    )
+    def on_the_best_engine(self) -> Simulation:
+        if self._program.python is not None:
+            return self._attempt("threads", self._program.why_python, self._program.python)
+        why = "it was asked for" if self._settings.engine else "it is the fastest"
+        first_blocks: Sequence[int] = ()
+        if self._settings.engine != "threads":
+            try:
+                return self._in_lockstep(why)
+            except Handover as handover:
+                why, first_blocks = handover.reason, handover.blocks
+            if self._settings.engine == "lockstep":
+                hint = "Leave out engine=, and the other engine takes over."
+                message = f"the lockstep engine cannot run this launch: {why}"
+                raise KernelError([Finding("unsupported", "error", message, hint)])
+            self.undo()
+        from optimumai.kernels.sim import threads
+
+        return self._attempt("threads", why, partial(threads.run, first_blocks=first_blocks))
+
+    def _in_lockstep(self, why: str) -> Simulation:
+        try:
+            with suppress(LookCloser):
+                return self._attempt("lockstep", why, lockstep.run, shortcuts=True)
+            self.undo()
+            return self._attempt("lockstep", why, lockstep.run)
+        except Waiting:
+            if self._threads <= FEW_THREADS:
+                raise
+        self.undo()
+        return self._attempt("lockstep", why, partial(lockstep.prove_deadlock, proof=DeadlockProof()))
+
+    def _attempt(
+        self, engine: EngineName, why: str, run: Callable[[Machine], None], shortcuts: bool = False
+    ) -> Simulation:
+        program, geometry, settings = self._program, self._geometry, self._settings
+        counters = Counters(approximate=engine == "threads")
+        watching = [*(check() for check in CHECKS if settings.checks), counters, *self._observers]
+        kernel, arguments = program.kernel, self._arguments
+        machine = Machine(kernel, program.dialect, geometry, settings, arguments, watching, shortcuts)
+        for observer in watching:
+            observer.begin(machine)
+        try:
+            with np.errstate(all="ignore"), suppress(Stop):
+                run(machine)
+        finally:
+            machine.observers = ()  # they hold the machine, and a cycle would keep shadows and arrays alive
+        findings, report = [*program.warnings, *machine.faults.findings()], counters.report()
+        output, steps = machine.printer.text(), -(-machine.ticks // budget.TICKS_PER_STEP)
+        return Simulation(
+            program, geometry, settings, engine, why, findings, report, output, steps, self._snapshot
+        )

@@ -11,7 +11,6 @@ import operator
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -20,9 +19,10 @@ from optimumai.kernels.diagnostics.findings import Finding, KernelError, OtherAc
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.ir.analysis import facts_of
+from optimumai.kernels.ir.intrinsics import Ints
 from optimumai.kernels.sim.counters.records import SiteRecord
-from optimumai.kernels.sim.events import Access, Listener
-from optimumai.kernels.sim.lanes import Chunk, Lanes
+from optimumai.kernels.sim.events import Access, Listener, Moved
+from optimumai.kernels.sim.lanes import Chunk, Lanes, Plain
 from optimumai.kernels.sim.machine import Machine, Observer
 from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.simulation import Simulation
@@ -35,7 +35,7 @@ QUICK_REPLAY = 1_000_000  # budget steps: about a second
 RUNAWAY_REPLAY = 50_000  # enough to show a loop going round
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Step:
     """`cells + shift` are in `array.memory`. A load keeps one value for each distinct cell, in ascending order."""
 
@@ -50,6 +50,14 @@ class Step:
     others: np.ndarray | None = None  # who took a branch; a shuffle's sources; who loaded an unwritten cell
     number: int = 0  # among all the block's steps, kept or not
     barriers: int = 0  # how many the block had passed
+
+    @property
+    def parts(self) -> list[np.ndarray]:
+        return [part for part in (self.threads, self.cells, self.values, self.others) if part is not None]
+
+    @property
+    def weight(self) -> int:
+        return STEP_BYTES + sum(part.nbytes for part in self.parts)
 
     def touches(self, thread: int | None, index: tuple[int, ...] | None, of: Array) -> bool:
         """Whether this thread's access overlaps that element of `of`."""
@@ -69,30 +77,28 @@ class BlockTrace:
         self._room = max_bytes * 7 // 8
         self._tail_room = max_bytes // 8
         self._kept: dict[int, Step] = {}
-        self._tail: deque[tuple[Step, int]] = deque()
+        self._tail: deque[Step] = deque()
         self._known: set[bytes] = set()
 
     @property
     def steps(self) -> list[Step]:
-        kept = self._kept | {step.number: step for step, _ in self._tail}
+        kept = self._kept | {step.number: step for step in self._tail}
         return [kept[number] for number in sorted(kept)]
 
-    def add(self, kind: str, span: Span, threads: np.ndarray, **details: Any) -> Step:
-        step = Step(kind, span, threads, number=self.count, barriers=self.barriers, **details)
+    def add(self, step: Step) -> None:
+        step.number, step.barriers = self.count, self.barriers
         self.count += 1
-        parts = [part for part in (threads, step.cells, step.values, step.others) if part is not None]
         if self._room > 0:
             # Loops repeat their patterns, and whoever stores the trace need keep each only once.
-            new = {part.tobytes() for part in parts} - self._known
+            new = {part.tobytes() for part in step.parts} - self._known
             self._known |= new
-            self._room -= STEP_BYTES + len(threads) // 8 + sum(map(len, new))
+            self._room -= STEP_BYTES + len(step.threads) // 8 + sum(map(len, new))
             self.keep(step)
         else:
-            self._tail.append((step, weight := STEP_BYTES + sum(part.nbytes for part in parts)))
-            self._tail_room -= weight
+            self._tail.append(step)
+            self._tail_room -= step.weight
             while self._tail_room < 0 and len(self._tail) > 1:
-                self._tail_room += self._tail.popleft()[1]
-        return step
+                self._tail_room += self._tail.popleft().weight
 
     def keep(self, step: Step) -> None:
         self._kept[step.number] = step
@@ -158,10 +164,8 @@ class Tracer(Observer):
     def __init__(
         self, blocks: Sequence[int], findings: Sequence[Finding] = (), max_bytes: int = DEFAULT_MAX_BYTES
     ) -> None:
-        shares = [3, *[1] * (len(blocks) - 1)]
-        self._budgets = {
-            b: max_bytes * share // sum(shares) for b, share in zip(blocks, shares, strict=False)
-        }
+        shares = {block: 1 if position else 3 for position, block in enumerate(blocks)}
+        self._budgets = {block: max_bytes * share // sum(shares.values()) for block, share in shares.items()}
         self._findings = findings
         self.trace = Trace()
         self.unfinished = set(blocks)
@@ -170,15 +174,13 @@ class Tracer(Observer):
         self.trace = Trace(
             {block: BlockTrace(block, size) for block, size in self._budgets.items()},
             [Evidence(finding) for finding in self._findings],
-            {value.label: value for value in machine.arguments.values() if isinstance(value, Array)},
+            {array.label: array for array in machine.arrays.values()},
         )
         self.unfinished = set(self._budgets)
         self._open = list(self.trace.evidence)
         self._arrays = dict(self.trace.arguments)
         self._resident: dict[int, BlockTrace] = {}  # by column
-        self._batched = (
-            False  # the per-thread engine logs a fault before it sends the accesses that led to it
-        )
+        self._batched = False  # the per-thread engine logs a fault before the accesses that led to it
 
     def begin_chunk(self, chunk: Chunk) -> None:
         columns = np.flatnonzero(np.isin(chunk.blocks, list(self._budgets)))
@@ -194,7 +196,7 @@ class Tracer(Observer):
             return None
         listeners = [self._listener(access, *part) for part in self._parts(access.lanes)]
 
-        def listen(shift: int, values: Any) -> None:
+        def listen(shift: int, values: Moved) -> None:
             for listener in listeners:
                 listener(shift, values)
 
@@ -208,41 +210,41 @@ class Tracer(Observer):
         slots = cells * memory.columns + part.column * (memory.columns > 1)
         kept = np.unique(cells, return_index=True)[1] if site.kind == "load" else slice(None)
 
-        def listen(shift: int, values: Any) -> None:
-            details: dict[str, Any] = {"cells": pattern, "shift": shift + lowest, "size": site.size}
+        def listen(shift: int, values: Moved) -> None:
+            step = Step(site.kind, site.span, part.threads, array, pattern, shift + lowest, site.size)
             if values is not None:
                 each = values if isinstance(values, tuple) else (values,)
-                details["values"] = np.stack([part.of(np.asarray(v, site.dtype))[kept] for v in each], axis=1)
+                step.values = np.stack([part.of(np.asarray(v, site.dtype))[kept] for v in each], axis=1)
             if site.kind == "load" and memory.unwritten is not None:
                 if (unwritten := memory.unwritten[slots + shift * memory.columns]).any():
-                    details["others"] = part.threads[unwritten]
+                    step.others = part.threads[unwritten]
             self._arrays[array.label] = array
-            self._add(block, site.kind, site.span, part.threads, array=array, **details)
+            self._add(block, step)
 
         return listen
 
     def branch(self, span: Span, lanes: Lanes, taken: Lanes, rest: Lanes) -> None:
         for block, part in self._parts(lanes):
             if 0 < len(ayes := Part(taken, part.column).threads) < len(part.threads):
-                self._add(block, "branch", span, part.threads, others=ayes)
+                self._add(block, Step("branch", span, part.threads, others=ayes))
 
-    def shuffle(self, span: Span, lanes: Lanes, sources: Any, values: Any) -> None:
+    def shuffle(self, span: Span, lanes: Lanes, sources: np.ndarray, values: Plain) -> None:
         for block, part in self._parts(lanes):
             received, senders = part.of(values)[:, None], part.of(sources).astype(np.int16)
-            self._add(block, "shuffle", span, part.threads, values=received, others=senders)
+            self._add(block, Step("shuffle", span, part.threads, values=received, others=senders))
 
     def barrier(self, span: Span, lanes: Lanes, columns: np.ndarray, grid: bool) -> None:
         for block, part in self._parts(lanes):
-            self._add(block, "grid barrier" if grid else "barrier", span, part.threads)
+            self._add(block, Step("grid barrier" if grid else "barrier", span, part.threads))
             block.barriers += 1
 
-    def warp_barrier(self, span: Span, lanes: Lanes, masks: Any) -> None:
+    def warp_barrier(self, span: Span, lanes: Lanes, masks: Ints) -> None:
         for block, part in self._parts(lanes):
-            self._add(block, "warp barrier", span, part.threads)
+            self._add(block, Step("warp barrier", span, part.threads))
 
     def fence(self, span: Span, lanes: Lanes, block_only: bool) -> None:
         for block, part in self._parts(lanes):
-            self._add(block, "fence", span, part.threads)
+            self._add(block, Step("fence", span, part.threads))
 
     def fault(self, finding: Finding) -> None:
         for evidence in self._open:
@@ -254,10 +256,9 @@ class Tracer(Observer):
         parts = [(block, Part(lanes, column)) for column, block in self._resident.items()]
         return [(block, part) for block, part in parts if len(part.threads)]
 
-    def _add(self, block: BlockTrace, kind: str, span: Span, threads: np.ndarray, **details: Any) -> None:
-        if self._open:
-            self._place_faults(block, (kind, span))
-        step = block.add(kind, span, threads, **details)
+    def _add(self, block: BlockTrace, step: Step) -> None:
+        self._place_faults(block, step)
+        block.add(step)
         for evidence in list(self._open):
             if evidence.is_access:
                 evidence.look_at(block.block, step, self._arrays)
@@ -266,16 +267,16 @@ class Tracer(Observer):
             if evidence.complete:
                 self._close(evidence)
 
-    def _place_faults(self, block: BlockTrace, coming: tuple[str, Span] | None) -> None:
+    def _place_faults(self, block: BlockTrace, coming: Step | None) -> None:
         """Give a fault a step of its own, unless it may yet turn out to be part of one on its line."""
         for evidence in list(self._open):
             finding = evidence.finding
             if not evidence.due or finding.block != block.block:
                 continue
-            if coming and (coming[1].line == finding.line or (self._batched and coming[0] != "barrier")):
+            if coming and (coming.span.line == finding.line or (self._batched and coming.kind != "barrier")):
                 continue
             span = Span(finding.file or "", finding.line or 0, text=finding.source)
-            step = block.add("fault", span, np.array([finding.thread or 0], np.int16))
+            block.add(step := Step("fault", span, np.array([finding.thread or 0], np.int16)))
             evidence.steps = [step] * len(evidence.parties)
             self._close(evidence)
 
@@ -307,7 +308,7 @@ class Part:
         self._rows = rows[np.argsort(lanes.thread[rows, 0])] if lanes.packed else rows
         self.threads = lanes.thread[self._rows, 0].astype(np.int16)
 
-    def of(self, value: Any) -> np.ndarray:
+    def of(self, value: Plain) -> np.ndarray:
         """Their entries of a value that broadcasts to the lanes' shape."""
         value = np.atleast_2d(value)
         mine = value[:, self.column if value.shape[1] > 1 else 0]
@@ -326,22 +327,20 @@ def trace(run: Simulation, blocks: Iterable[int] | None = None, max_bytes: int =
     if not chosen:
         return tracer.trace
 
-    def stop_when_done(done: int, total: int) -> None:
+    def stop_if_done(done: int, total: int) -> None:
         if not tracer.unfinished:
             raise _Enough
 
-    changes: dict[str, Any] = {"progress": stop_when_done}
+    only, engine, steps = run.settings.blocks, run.settings.engine, run.settings.max_steps
     ran_away = any(finding.kind == "limit" for finding in run.findings)
     if alone or ran_away:
-        changes |= {"blocks": sorted(chosen), "engine": "threads" if run.engine == "threads" else None}
+        only, engine = sorted(chosen), "threads" if run.engine == "threads" else None
     if ran_away:
-        changes["max_steps"] = min(RUNAWAY_REPLAY, run.settings.max_steps)
+        steps = min(RUNAWAY_REPLAY, steps)
     elif blocks is None and not run.findings and (alone or run.engine == "lockstep"):
-        changes["max_steps"] = min(
-            QUICK_REPLAY, run.settings.max_steps
-        )  # nothing in particular is looked for
+        steps = min(QUICK_REPLAY, steps)  # nothing in particular is looked for
     try:
-        replayed = run.replay([tracer], **changes)
+        replayed = run.replay([tracer], progress=stop_if_done, blocks=only, engine=engine, max_steps=steps)
         tracer.trace.cut_short = any(finding.kind == "limit" for finding in replayed.findings)
     except _Enough:
         pass
@@ -381,7 +380,7 @@ def _order_shows(run: Simulation, atomic: SiteRecord) -> bool:
 def _choose(run: Simulation, blocks: Iterable[int] | None, cheap: bool) -> list[int]:
     count = run.geometry.grid_size
     findings = sorted(run.findings, key=lambda finding: finding.severity != "error")
-    named = [party.block for f in findings for party in (f, f.other) if party and party.block is not None]
+    named = [party.block for f in findings for party in f.parties[::-1] if party.block is not None]
     if blocks is None:
         usual = range(count) if count <= FEW_BLOCKS else [0, count - 1]
         return list(dict.fromkeys([*named, *(usual if cheap else usual[:1])]))[:MAX_BLOCKS]

@@ -33,9 +33,8 @@ class Claims:
         if not all(self._admit(access, shifts) for access, shifts in log.items()):
             return False
         # Counting scans every flag in reach, so it waits until enough new claims pay for that.
-        due = (
-            not self._counted or FLAGS_PER_CLAIM * (self._expected - self._counted) >= self._high - self._low
-        )
+        uncounted = self._expected - self._counted
+        due = not self._counted or FLAGS_PER_CLAIM * uncounted >= self._high - self._low
         return not due or self.hold()
 
     def hold(self) -> bool:

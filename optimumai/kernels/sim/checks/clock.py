@@ -8,16 +8,23 @@ orders threads: not being in one warp, not a shuffle, and not the order in which
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from optimumai.kernels.geometry import WARP_SIZE, Geometry
-from optimumai.kernels.ir.intrinsics import FULL_MASK
+from optimumai.kernels.ir.intrinsics import FULL_MASK, Ints
 from optimumai.kernels.sim.lanes import Chunk, Lanes
 
 SITE_BITS = 14
 LANE_BITS = 5
+
+
+class Stamp(NamedTuple):
+    block: int
+    thread: int
+    time: int
+    site: int
 
 
 class Clock:
@@ -40,7 +47,7 @@ class Clock:
         if grid:
             self._grid_time = self.now
 
-    def warp_barrier(self, lanes: Lanes, masks: Any) -> int:
+    def warp_barrier(self, lanes: Lanes, masks: Ints) -> int:
         """Returns the number of different masks."""
         self.now += 1
         masks = lanes.pick(masks)
@@ -67,10 +74,9 @@ class Clock:
         blocks = lanes.chunk.blocks[lanes.column] << self._thread_bits + self._id_shift
         return lanes.pick(blocks | (lanes.thread << self._id_shift | self.now << SITE_BITS | site))
 
-    def unpack(self, stamp: Any) -> tuple[Any, Any, Any, Any]:
-        """The block, thread, time and site."""
+    def unpack(self, stamp: int) -> Stamp:
         thread, rest = divmod(stamp, 1 << self._id_shift)
-        return *divmod(thread, 1 << self._thread_bits), *divmod(rest, 1 << SITE_BITS)
+        return Stamp(*divmod(thread, 1 << self._thread_bits), *divmod(rest, 1 << SITE_BITS))
 
     def unordered(self, earlier: np.ndarray, stamps: np.ndarray, lanes: Lanes) -> np.ndarray | None:
         """Which earlier accesses are not ordered before these threads' present ones. None if all are."""
@@ -85,9 +91,8 @@ class Clock:
         if self._warp_time is not None:
             ordered |= (apart < WARP_SIZE) & (time < self._warp_time[lanes.warps])
         if self._lane_time is not None:
-            known = self._lane_time[
-                lanes.warps, lanes.threads % WARP_SIZE, (earlier >> self._id_shift) % WARP_SIZE
-            ]
+            earlier_lane = (earlier >> self._id_shift) % WARP_SIZE
+            known = self._lane_time[lanes.warps, lanes.threads % WARP_SIZE, earlier_lane]
             ordered |= (apart < WARP_SIZE) & (time < known)
         loose &= ~ordered
         return loose if loose.any() else None

@@ -15,9 +15,8 @@ import numpy as np
 from optimumai.kernels.sim.checks.clock import Clock
 from optimumai.kernels.sim.events import Access
 from optimumai.kernels.sim.lanes import Chunk, Lanes
-from optimumai.kernels.sim.memory.allocations import Memory
+from optimumai.kernels.sim.memory.allocations import Cell
 
-Cell = tuple[Memory, int]
 WHOLE_BLOCK = -1
 KEPT_RELEASES = 8  # by one thread on one cell; a shadow remembers only its latest accesses
 

@@ -13,14 +13,14 @@ from optimumai.kernels.sim.memory.allocations import Array
 Remark = Literal["same value", "fenced", "contended"]  # the last: several threads write the cell
 
 
-class Place(NamedTuple):
+class RaceSite(NamedTuple):
     span: Span
     kind: AccessKind
     array: Array
 
 
 class Party(NamedTuple):
-    place: Place
+    site: RaceSite
     block: int
     thread: int
 
@@ -28,7 +28,7 @@ class Party(NamedTuple):
 def race(
     first: Party, second: Party, cell: int, count: int, remark: Remark | None, dialect: DialectName
 ) -> Finding:
-    (span, kind, array), earlier = second.place, first.place
+    (span, kind, array), earlier = second.site, first.site
     index = array.index_of(cell)
     alias = earlier.array.label != array.label
     here, there = parting(earlier.span, span)
@@ -76,15 +76,13 @@ _EXCUSES: dict[Remark | None, tuple[str, str]] = {
 
 
 def _remedy(first: Party, second: Party, contended: bool, dialect: DialectName) -> str:
-    earlier, later = first.place, second.place
+    earlier, later = first.site, second.site
     barrier, atomic = LANGUAGES[dialect].barrier, LANGUAGES[dialect].atomic_add
     kinds = {earlier.kind, later.kind}
     here, there = parting(earlier.span, later.span)  # a barrier goes between two calls, not into their helper
     same_line = (earlier.span.file, earlier.span.line) == (later.span.file, later.span.line)
-    if earlier.array.label != later.array.label:
-        return (
-            f"`{earlier.array.label}` and `{later.array.label}` are the same memory. Give the result its own."
-        )
+    if (name := later.array.label) != earlier.array.label:
+        return f"`{earlier.array.label}` and `{name}` are the same memory. Give the result its own."
     if same_line and kinds == {"store"}:
         return f"Give each thread a cell of its own, let only one thread write, or combine the values with {atomic}."
     if same_line and contended:
@@ -107,7 +105,7 @@ def _remedy(first: Party, second: Party, contended: bool, dialect: DialectName) 
     if earlier.kind == "load":
         return (
             f"Add {barrier} after line {here.line}, "
-            f"so that every thread has finished reading `{later.array.label}` before it is overwritten."
+            f"so that every thread has finished reading `{name}` before it is overwritten."
         )
     return (
         f"Add {barrier} after line {here.line}, where every thread of the block passes it, "

@@ -8,7 +8,7 @@ global); the rest go through the shadows. Local memory, and arrays that the kern
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -16,12 +16,13 @@ from optimumai.kernels.diagnostics.findings import Finding
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.ir.analysis import facts_of
+from optimumai.kernels.ir.intrinsics import Ints
 from optimumai.kernels.sim.checks.claims import Claims
 from optimumai.kernels.sim.checks.clock import SITE_BITS, Clock
 from optimumai.kernels.sim.checks.fences import Fences
-from optimumai.kernels.sim.checks.race_report import Party, Place, Remark, race
+from optimumai.kernels.sim.checks.race_report import Party, RaceSite, Remark, race
 from optimumai.kernels.sim.checks.shadow import MAX_BATCH, Batch, History
-from optimumai.kernels.sim.events import Access, Listener
+from optimumai.kernels.sim.events import Access, Listener, Moved
 from optimumai.kernels.sim.faults import LookCloser
 from optimumai.kernels.sim.lanes import Chunk, Lanes, spread
 from optimumai.kernels.sim.machine import Machine, Observer
@@ -30,13 +31,24 @@ from optimumai.kernels.sim.memory.allocations import Memory
 MAX_LOGGED = 1 << 20  # values that the logs may keep alive
 MIN_CLAIMED_CELLS = 2048  # below this, shadows are as cheap
 MAX_LAYERED_SLOTS = 1 << 20
-JUDGING_STEPS, FENCED_ATOMIC_STEPS = (
-    50,
-    8,
-)  # the slow paths pay into the budget, so a runaway loop still ends soon
+JUDGING_STEPS, FENCED_ATOMIC_STEPS = 50, 8  # the slow paths pay, so that a runaway loop still ends soon
 
-# For each access, by shift: None for a load or an atomic; for a store, [its values, who stored others before].
-Log = dict[Access, dict[int, Any]]
+
+class Stored:
+    """What one access has stored at one shift: a value for each element of a vector, else just one."""
+
+    def __init__(self, values: Moved) -> None:
+        self.values = values if isinstance(values, tuple) else (values,)
+        self.wavered: Ints = False  # flags the threads that stored another value here before
+
+    def again(self, values: Moved) -> None:
+        """The same threads store to the same cells: no new rivals, but perhaps another value."""
+        earlier, self.values = self.values, values if isinstance(values, tuple) else (values,)
+        for before, now in zip(earlier, self.values, strict=True):
+            self.wavered = self.wavered | (before != now)
+
+
+Log = dict[Access, dict[int, Stored | None]]  # by shift; None where no values are needed
 
 
 class Races(Observer):
@@ -46,7 +58,7 @@ class Races(Observer):
         self._fences = Fences(self._clock)
         self._histories: dict[Memory, History] = {}
         self._claims: dict[Memory, Claims] = {}
-        self._sites: dict[Place, int] = {}
+        self._sites: dict[RaceSite, int] = {}
         self._layered = machine.kernel is None or facts_of(machine.kernel).syncs_part_of_a_warp
 
     def begin_chunk(self, chunk: Chunk) -> None:
@@ -57,13 +69,9 @@ class Races(Observer):
         self._logged = 0
         for claims in self._claims.values():
             claims.forget_threads()
-        self._in_shadow: dict[
-            Memory, np.ndarray
-        ] = {}  # blocks with shared accesses recorded since their barrier
-        self._sound_logs: set[Any] = set()
-        self._histories = {
-            memory: past for memory, past in self._histories.items() if memory.space == "global"
-        }
+        self._in_shadow: dict[Memory, np.ndarray] = {}  # blocks with accesses recorded since their barrier
+        self._sound_logs: set[Hashable] = set()
+        self._histories = {memory: it for memory, it in self._histories.items() if memory.space == "global"}
 
     def access(self, access: Access) -> Listener | None:
         memory, kind = access.memory, access.site.kind
@@ -72,21 +80,21 @@ class Races(Observer):
         log, bits = self._logs[memory], access.lanes.bits
         weight = 256 + access.cells.size + (0 if bits is None else bits.size)
 
-        def note(shift: int, values: Any) -> None:
+        def note(shift: int, values: Moved) -> None:
             shifts = log.get(access)
             if shifts is None:
                 shifts = log[access] = {}
                 self._logged += weight
             if shift not in shifts:
                 keep = kind == "store" and memory not in self._claims  # claims never need the values
-                shifts[shift] = [values, False] if keep else None
+                shifts[shift] = Stored(values) if keep else None
                 self._logged += 16 + keep * access.lanes.width
                 if self._logged > MAX_LOGGED:
                     self._settle()
-            elif shifts[shift]:
-                _store_again(shifts[shift], values)
+            elif stored := shifts[shift]:
+                stored.again(values)
 
-        def note_atomic(shift: int, values: Any) -> None:
+        def note_atomic(shift: int, values: Moved) -> None:
             if self._fences.seen:
                 self._settle()  # what came before must not profit from this atomic
                 self._machine.charge(FENCED_ATOMIC_STEPS * access.lanes.count, 0)
@@ -105,7 +113,7 @@ class Races(Observer):
             in_shadow[columns] = False
         self._clock.barrier(columns, grid)
 
-    def warp_barrier(self, span: Span, lanes: Lanes, masks: Any) -> None:
+    def warp_barrier(self, span: Span, lanes: Lanes, masks: Ints) -> None:
         self._settle()
         self._machine.charge(JUDGING_STEPS * self._clock.warp_barrier(lanes, masks), lanes.count // 8)
 
@@ -123,11 +131,8 @@ class Races(Observer):
     def _settle(self, passing: np.ndarray | None = None) -> None:
         """Judge the logs. `passing` flags the blocks that are at a barrier, or at their end."""
         for memory, log in self._logs.items():
-            if log and not (
-                self._may_drop(memory, log, passing)
-                if memory.space == "shared"
-                else self._unshared(memory, log)
-            ):
+            shared = memory.space == "shared"
+            if log and not (self._may_drop(memory, log, passing) if shared else self._unshared(memory, log)):
                 for access, shifts in log.items():
                     self._judge(access, shifts)
             log.clear()
@@ -161,42 +166,36 @@ class Races(Observer):
             self._sound_logs.add(key)
         return True
 
-    def _judge(self, access: Access, shifts: dict[int, Any]) -> None:
+    def _judge(self, access: Access, shifts: dict[int, Stored | None]) -> None:
         memory, lanes, site = access.memory, access.lanes, access.site
-        number = self._sites.setdefault(Place(site.span, site.kind, access.array), len(self._sites))
+        number = self._sites.setdefault(RaceSite(site.span, site.kind, access.array), len(self._sites))
         if number >> SITE_BITS or self._clock.now > self._clock.last_time:
             message = "this launch has more memory accesses or barriers than the race check can tell apart"
             raise self._machine.faults.stop(Finding.at(site.span, "limit", message, "Use a smaller launch."))
         if memory.space == "shared":
             self._in_shadow[memory] = self._in_shadow.get(memory, False) | lanes.active_columns
-        history, stamps, entries = (
-            self._history(memory),
-            self._clock.stamps(lanes, number),
-            list(shifts.items()),
-        )
+        history, stamps, every = self._history(memory), self._clock.stamps(lanes, number), list(shifts)
         rounds = max(1, MAX_BATCH // lanes.count)
-        for start in range(0, len(entries), rounds):
-            some = entries[start : start + rounds]
-            offsets = np.array([shift + k for shift, _ in some for k in range(access.width)]) * memory.columns
+        for start in range(0, len(every), rounds):
+            some = every[start : start + rounds]
+            offsets = np.array([shift + k for shift in some for k in range(access.width)]) * memory.columns
             batch = Batch(lanes, access.slots + offsets[:, None], stamps)
             self._machine.charge(JUDGING_STEPS, batch.slots.size * (2 + history.layers) // 2)
             same_value = None
             if site.kind == "store":
-                rivals, same_value = history.store(batch, self._clock, *_stored(access, [e for _, e in some]))
+                stores = [stored for shift in some if (stored := shifts[shift])]
+                rivals, same_value = history.store(batch, self._clock, *_bits_of(access, stores))
             else:
                 rivals = history.touch(site.kind, batch, self._clock)
             for found in rivals:
-                self._report_unless_fenced(
-                    access, batch, found, "contended" if same_value is not None else None
-                )
+                self._report_unless_fenced(access, batch, found, None if same_value is None else "contended")
             if same_value is not None:
                 self._report(access, batch, same_value, "same value")
 
     def _history(self, memory: Memory) -> History:
         if memory not in self._histories:
-            size = memory.cells * memory.columns
-            layers = WARP_SIZE if self._layered and size <= MAX_LAYERED_SLOTS else 1
-            self._histories[memory] = History(size, memory.bits, layers)
+            layers = WARP_SIZE if self._layered and memory.slots <= MAX_LAYERED_SLOTS else 1
+            self._histories[memory] = History(memory.slots, memory.bits, layers)
         return self._histories[memory]
 
     def _report_unless_fenced(
@@ -222,31 +221,20 @@ class Races(Observer):
             round_ = int(racing.any(axis=1).argmax())
             position = lanes.first(racing[round_])
             block, thread, _, _ = self._clock.unpack(int(rivals[round_, position]))
-            second = Party(Place(access.site.span, access.site.kind, access.array), *lanes.who(position))
+            second = Party(RaceSite(access.site.span, access.site.kind, access.array), *lanes.who(position))
             cell = int(batch.slots[round_, position]) // memory.columns
             count = max(1, int(np.count_nonzero(racing)) * access.site.elements // access.width)
             first = Party(places[site], block, thread)
             self._machine.faults.add(race(first, second, cell, count, remark, self._machine.dialect))
 
 
-def _store_again(entry: list[Any], values: Any) -> None:
-    """The same threads store to the same cells: no new rivals, but perhaps another value."""
-    pairs = zip(entry[0], values, strict=True) if type(values) is tuple else [(entry[0], values)]
-    for before, now in pairs:
-        entry[1] = entry[1] | (before != now)
-    entry[0] = values
-
-
-def _stored(access: Access, entries: list[Any]) -> tuple[np.ndarray, np.ndarray | None]:
+def _bits_of(access: Access, stores: list[Stored]) -> tuple[np.ndarray, np.ndarray | None]:
     """The bits that each thread stored in each cell, and whether it had stored others there before."""
-    lanes, rows = access.lanes, []
-    for values, _ in entries:
-        for value in values if type(values) is tuple else (values,):
-            picked = lanes.pick(np.asarray(value, access.site.dtype))
-            rows.append(picked.view(access.memory.bits).reshape(lanes.count, -1).T)
-    wavered = None
-    if any(flags is not False for _, flags in entries):
-        wavered = np.stack([lanes.pick(flags) for _, flags in entries]).repeat(access.width, axis=0)
+    lanes, wavered = access.lanes, None
+    picked = (lanes.pick(np.asarray(value, access.site.dtype)) for it in stores for value in it.values)
+    rows = [values.view(access.memory.bits).reshape(lanes.count, -1).T for values in picked]
+    if any(it.wavered is not False for it in stores):
+        wavered = np.stack([lanes.pick(it.wavered) for it in stores]).repeat(access.width, axis=0)
     return rows[0] if len(rows) == 1 else np.concatenate(rows), wavered
 
 
@@ -259,9 +247,7 @@ def _plainly_sound(memory: Memory, log: Log) -> bool:
     for access, shifts in log.items():
         threads = access.lanes.rows
         offsets = np.array([shift + k for shift in shifts for k in range(access.width)])
-        cells = offsets[:, None] + (
-            access.cells[threads, 0] if len(access.cells) > 1 else access.cells[0].repeat(len(threads))
-        )
+        cells = offsets[:, None] + access.cells_by_row
         touches.append((cells, threads))
         if access.site.kind != "load":
             owners[cells] = threads

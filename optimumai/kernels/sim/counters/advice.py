@@ -34,9 +34,8 @@ def uncoalesced(records: Records) -> Tips:
     for record in records.sites:
         if record.space != "global" or record.site.kind == "atomic":
             continue
-        if (element := getattr(record.site.node, "element", None)) and _follows_data(
-            records, *element.indices
-        ):
+        access = record.site.node.effects.access if record.site.node else None
+        if access and _follows_data(records, *access.element.indices):
             continue  # a gather goes where the data says
         actual = record.transactions / record.requests
         ideal = max(1, record.elements * record.site.dtype.itemsize / hardware.SECTOR_BYTES / record.requests)
@@ -51,19 +50,11 @@ def uncoalesced(records: Records) -> Tips:
 def bank_conflicts(records: Records) -> Tips:
     for record in records.sites:
         if record.sample is not None and record.conflicts >= record.transactions / 4:
-            remedy = _padding(
-                record,
-                [
-                    r
-                    for r in records.sites
-                    if (r.array, r.space) == (record.array, "shared") and r.sample is not None
-                ],
-            )
+            sampled = [r for r in records.sites if r.array == record.array and r.sample is not None]
+            remedy = _padding(record, sampled)
             ways = record.transactions / (record.transactions - record.conflicts)
-            yield (
-                record.site.span,
-                f"The {record.site.kind} of `{record.array}` has a {ways:.3g}-way bank conflict. {remedy}",
-            )
+            symptom = f"The {record.site.kind} of `{record.array}` has a {ways:.3g}-way bank conflict."
+            yield record.site.span, f"{symptom} {remedy}"
 
 
 def _padding(record: SiteRecord, others: list[SiteRecord]) -> str:
@@ -78,10 +69,8 @@ def _padding(record: SiteRecord, others: list[SiteRecord]) -> str:
         return found * access.requests / len(padded)
 
     unit = max(other.site.elements for other in others)  # vector accesses must stay aligned
-    totals = {
-        unit * padding: sum(conflicts(other, unit * padding) for other in others) for padding in PADDINGS
-    }
-    best = min(totals, key=totals.__getitem__)
+    paddings = [unit * padding for padding in PADDINGS]
+    best = min(paddings, key=lambda padding: sum(conflicts(other, padding) for other in others))
     if best == 0 or conflicts(record, best):
         return "Let the lanes of a warp use neighbouring words, or all the same word."
     if len(record.shape) > 1:
@@ -101,18 +90,16 @@ def reloads(records: Records) -> Tips:
             remedy = "Load it once into shared memory and reuse it from there."
             if any(store.site.span.line == span.line for store in _sites(records, array.array, "store")):
                 remedy = "Keep the running value in a variable, and store it once at the end."
-            yield (
-                span,
-                f"A block loads each element of `{array.array}` that it uses {times:.3g} times. {remedy}",
-            )
+            symptom = f"A block loads each element of `{array.array}` that it uses {times:.3g} times."
+            yield span, f"{symptom} {remedy}"
 
 
 def divergence(records: Records) -> Tips:
     """A guard splits one warp, and a short branch costs next to nothing: neither is worth a word."""
-    for node, (_, warps) in records.executed.items():
+    for node, reached in records.executed.items():
         if not isinstance(node, ir.If | ir.While | ir.For) or node.span not in records.branches:
             continue
-        branch = records.branches[node.span]
+        branch, warps = records.branches[node.span], reached.warps
         if branch.divergent < 4:
             continue
         if isinstance(node, ir.If):
@@ -123,8 +110,8 @@ def divergence(records: Records) -> Tips:
                     "warp runs both paths in turn. Arrange for neighbouring threads to take the same path.",
                 )
         elif node.body and node.body[0] in records.executed:
-            threads, rounds = records.executed[node.body[0]]
-            if (busy := threads / rounds / WARP_SIZE) < 0.5 and rounds >= 2 * branch.divergent:
+            body = records.executed[node.body[0]]
+            if (busy := body.threads / body.warps / WARP_SIZE) < 0.5 and body.warps >= 2 * branch.divergent:
                 yield (
                     node.span,
                     f"Only {busy:.0%} of the lanes are busy in this loop, since a warp goes round until its "
@@ -212,7 +199,5 @@ RULES = (
 
 def advise(records: Records, approximate: bool) -> list[Advice]:
     rules = [rule for rule in RULES if not (approximate and rule is divergence)]
-    found = (
-        Advice(rule.__name__, span.file, span.line, text) for rule in rules for span, text in rule(records)
-    )
+    found = (Advice(rule.__name__, at.file, at.line, text) for rule in rules for at, text in rule(records))
     return list(dict.fromkeys(advice for advice in found if not advice.file.startswith(LIBRARY)))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 import numpy as np
 
 from optimumai.kernels.sim.counters.records import LEAST_TILE_BYTES, ArrayRecord
@@ -11,34 +13,25 @@ from optimumai.kernels.sim.memory import cellmap
 from optimumai.kernels.sim.memory.allocations import Array
 
 
-class Footprint:
+class ArrayFootprint:
     def __init__(self, array: Array) -> None:
         self._array = array
-        self._touched: dict[str, np.ndarray] = {}
+        self._touched: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(array.memory.cells, np.bool_))
         self._first_block_loads = 0
 
     def add(self, access: Access, shifts: list[int], first_chunk: bool) -> None:
         lanes, kind = access.lanes, access.site.kind
-        cellmap.mark(self._flags(kind), access, shifts)
+        cellmap.mark(self._touched[kind], access, shifts)
         # One block stands for all in the question of what shared memory could save.
-        if (
-            first_chunk
-            and kind == "load"
-            and lanes.active_columns[0]
-            and self._array.memory.raw.size >= LEAST_TILE_BYTES
-        ):
+        sizeable = self._array.memory.raw.size >= LEAST_TILE_BYTES
+        if first_chunk and kind == "load" and sizeable and lanes.active_columns[0]:
             if lanes.packed:
                 cells = access.slots[lanes.columns == 0]
             else:
                 cells = spread(access.all_cells[:, :1], (lanes.shape[0], 1))
                 cells = cells.ravel() if lanes.bits is None else cells[spread(lanes.bits[:, :1], cells.shape)]
             self._first_block_loads += len(cells) * len(shifts) * access.width
-            cellmap.mark_cells(self._flags("first block"), cells, cellmap.offsets_of(access, shifts))
-
-    def _flags(self, kind: str) -> np.ndarray:
-        if kind not in self._touched:
-            self._touched[kind] = np.zeros(self._array.memory.cells, np.bool_)
-        return self._touched[kind]
+            cellmap.mark_cells(self._touched["first block"], cells, cellmap.offsets_of(access, shifts))
 
     def record(self) -> ArrayRecord:
         size = self._array.memory.cell_size

@@ -13,9 +13,7 @@ from optimumai.kernels.ir import Node, Space
 from optimumai.kernels.ir.analysis import Facts
 from optimumai.kernels.sim.events import Site
 
-LEAST_TILE_BYTES = (
-    256  # a few values that every thread reads, such as a scale or a filter, are what caches are for
-)
+LEAST_TILE_BYTES = 256  # a few values that every thread reads, such as a filter, are what caches are for
 
 
 @dataclass
@@ -54,12 +52,20 @@ class BranchRecord:
 
 
 @dataclass
+class Reached:
+    """How many threads and warps ran some code, counting each time."""
+
+    threads: int = 0
+    warps: int = 0
+
+
+@dataclass
 class Records:
     dialect: DialectName
     blocks: int
     argument_types: set[np.dtype]
     facts: Facts | None  # None when there is no IR
-    executed: dict[Node, tuple[int, int]] = field(default_factory=dict)  # by how many threads and warps
+    executed: dict[Node, Reached] = field(default_factory=dict)
     sites: list[SiteRecord] = field(default_factory=list)
     arrays: list[ArrayRecord] = field(default_factory=list)
     branches: dict[Span, BranchRecord] = field(default_factory=dict)

@@ -41,9 +41,8 @@ class Counts:
 
     @property
     def bytes_moved(self) -> int:
-        return SECTOR_BYTES * (
-            self.global_load_sectors + self.global_store_sectors + self.global_atomic_sectors
-        )
+        sectors = self.global_load_sectors + self.global_store_sectors + self.global_atomic_sectors
+        return SECTOR_BYTES * sectors
 
     @property
     def efficiency(self) -> float:
@@ -55,13 +54,9 @@ class Counts:
         return self.flops / self.bytes_moved if self.bytes_moved else 0.0
 
     def to_dict(self) -> dict[str, Any]:
-        names = [
-            *(field.name for field in fields(Counts)),
-            "bytes_moved",
-            "efficiency",
-            "arithmetic_intensity",
-        ]
-        return {name: getattr(self, name) for name in names}
+        counted = [field.name for field in fields(Counts)]
+        derived = ["bytes_moved", "efficiency", "arithmetic_intensity"]
+        return {name: getattr(self, name) for name in counted + derived}
 
     def _add(self, name: str, amount: int) -> None:
         setattr(self, name, getattr(self, name) + amount)
@@ -124,11 +119,10 @@ class IOReport(Counts):
         return advise(self.records, self.approximate)
 
     def to_dict(self) -> dict[str, Any]:
+        lines = [{"file": file, "line": line, **it.to_dict()} for (file, line), it in self.by_line.items()]
         return super().to_dict() | {
             "approximate": self.approximate,
-            "by_line": [
-                {"file": file, "line": line, **it.to_dict()} for (file, line), it in self.by_line.items()
-            ],
+            "by_line": lines,
             "by_array": {array: counts.to_dict() for array, counts in self.by_array.items()},
             "advice": [asdict(advice) for advice in self.advice],
         }

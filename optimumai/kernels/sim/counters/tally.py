@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.counters import hardware
-from optimumai.kernels.sim.counters.footprint import Footprint
-from optimumai.kernels.sim.counters.records import BranchRecord, Records, SiteRecord
+from optimumai.kernels.sim.counters.footprint import ArrayFootprint
+from optimumai.kernels.sim.counters.records import BranchRecord, Reached, Records, SiteRecord
 from optimumai.kernels.sim.counters.report import IOReport
 from optimumai.kernels.sim.events import Access, Listener, Site, Work
 from optimumai.kernels.sim.lanes import Chunk, Lanes
@@ -29,23 +28,16 @@ class Counters(Observer):
         self._approximate = approximate
 
     def begin(self, machine: Machine) -> None:
-        arrays = [value for value in machine.arguments.values() if isinstance(value, Array)]
-        self._records = Records(
-            machine.dialect,
-            len(machine.blocks),
-            {array.dtype for array in arrays},
-            facts_of(machine.kernel) if machine.kernel else None,
-        )
+        types = {array.dtype for array in machine.arrays.values()}
+        facts = facts_of(machine.kernel) if machine.kernel else None
+        self._records = Records(machine.dialect, len(machine.blocks), types, facts)
         self._sites: dict[tuple[Site, str], SiteRecord] = {}
         self._waiting: dict[Access, list[int]] = {}
         self._waiting_size = 0
-        self._footprints: dict[Array, Footprint] = {}
-        self._threads: dict[Work, int] = defaultdict(int)
-        self._warps: dict[Work, int] = defaultdict(int)
+        self._footprints: dict[Array, ArrayFootprint] = {}
+        self._reached: dict[Work, Reached] = defaultdict(Reached)
         self._chunks = 0
-        self._sampled = (
-            machine.settings.blocks is not None
-        )  # its arrays may be vast, and it has no efficiency
+        self._sampled = machine.settings.blocks is not None  # it has no efficiency, and may have vast arrays
 
     def begin_chunk(self, chunk: Chunk) -> None:
         self._chunks += 1
@@ -55,7 +47,7 @@ class Counters(Observer):
             return None
         shifts: list[int] = []
 
-        def note(shift: int, values: Any) -> None:
+        def note(shift: int, values: object) -> None:
             if not shifts:
                 self._waiting[access] = shifts
                 self._waiting_size += 256 + access.lanes.width
@@ -66,8 +58,9 @@ class Counters(Observer):
         return note
 
     def arithmetic(self, work: Work, lanes: Lanes, times: int) -> None:
-        self._threads[work] += lanes.count * times
-        self._warps[work] += lanes.warp_count * times
+        reached = self._reached[work]
+        reached.threads += lanes.count * times
+        reached.warps += lanes.warp_count * times
 
     def branch(self, span: Span, lanes: Lanes, taken: Lanes, rest: Lanes) -> None:
         # A warp with lanes on both sides is counted on both.
@@ -100,7 +93,7 @@ class Counters(Observer):
                 record.transactions += times * hardware.sectors(addresses)
             if not self._sampled:
                 if array not in self._footprints:
-                    self._footprints[array] = Footprint(array)
+                    self._footprints[array] = ArrayFootprint(array)
                 self._footprints[array].add(access, shifts, first_chunk=self._chunks == 1)
         elif site.kind != "atomic":
             for addresses, times in _alignments(access, shifts, hardware.WORD_BYTES):
@@ -116,10 +109,10 @@ class Counters(Observer):
         records = self._records
         records.sites = list(self._sites.values())
         records.arrays = [footprint.record() for footprint in self._footprints.values()]
-        for work, threads in self._threads.items():
+        for work, reached in self._reached.items():
             for each, dtype, span in filter(None, (node.effects.flops for node in work.operations)):
-                records.flops[span, dtype == np.float64] += threads * each
-            records.executed.update(dict.fromkeys(work.nodes, (threads, self._warps[work])))
+                records.flops[span, dtype == np.float64] += reached.threads * each
+            records.executed.update(dict.fromkeys(work.nodes, reached))
         return IOReport(records, self._approximate)
 
 
@@ -131,7 +124,7 @@ def _alignments(access: Access, shifts: list[int], period: int) -> list[tuple[np
     lanes, memory = access.lanes, access.memory
     phases = max(1, period // memory.cell_size)
     if lanes.same_in_every_block and access.cells.shape[1] == 1:
-        lowest = int(access.cells.min())
+        lowest = int((access.cells if lanes.bits is None else access.cells_by_row).min())
         rows = lanes.by_warp(access.cells - lowest)
         if access.block_cells is None:
             blocks = {lowest % phases: lanes.shape[1]}
@@ -139,15 +132,11 @@ def _alignments(access: Access, shifts: list[int], period: int) -> list[tuple[np
             blocks = dict(enumerate(np.bincount((access.block_cells[0] + lowest) & phases - 1).tolist()))
     else:
         narrow = memory.raw.size < 2**30  # int32 sorts faster
-        rows, blocks = (
-            lanes.by_warp(access.all_cells.astype(np.int32) if narrow else access.all_cells),
-            {0: 1},
-        )
+        rows = lanes.by_warp(access.all_cells.astype(np.int32) if narrow else access.all_cells)
+        blocks = {0: 1}
     times: dict[int, int] = defaultdict(int)
     for shift, rounds in Counter([shift % phases for shift in shifts]).items():
         for offset, count in blocks.items():
             times[(shift + offset) % phases] += rounds * count
     rows = rows * memory.cell_size + memory.address
-    return [
-        (rows + phase * memory.cell_size if phase else rows, count) for phase, count in times.items() if count
-    ]
+    return [(rows + phase * memory.cell_size if phase else rows, n) for phase, n in times.items() if n]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -11,36 +12,44 @@ import numpy as np
 from optimumai.kernels import ir
 from optimumai.kernels.ir.ops import convert, evaluator
 from optimumai.kernels.sim.garbage import Garbage
-from optimumai.kernels.sim.lockstep.builder import Builder, Code, handles
+from optimumai.kernels.sim.lockstep.compiler import Closure, ClosureCompiler, handles
 from optimumai.kernels.sim.lockstep.frame import Frame
-from optimumai.kernels.sim.lockstep.values import SAFE, Index, as_index, bounds, plain, split_garbage
+from optimumai.kernels.sim.lockstep.indices import SAFE, Index, Integer, Pattern, as_index, bounds, plain
+from optimumai.kernels.sim.lockstep.representation import Value, split_garbage
 
 ORDERINGS = ("lt", "le", "gt", "ge")
 LINEAR = ("add", "sub", "mul")
 SMALL = 2**31
 
+Operation = Callable[..., Value]
+
 
 @handles(ir.Apply)
-def apply(builder: Builder, node: ir.Apply) -> Code:
-    operands = [builder.code(arg) for arg in node.args]
-    types = tuple(arg.type for arg in node.args)
-    general = _general(node, types)
+def apply(compiler: ClosureCompiler, node: ir.Apply) -> Closure[Value]:
+    operands, types = [compiler.value(arg) for arg in node.args], tuple(arg.type for arg in node.args)
+    on_scalars, on_arrays = evaluator(node.op, types, node.type), node.op.numpy
+
+    def general(*values: Value) -> Any:  # as NumPy gives it
+        kinds = set(map(type, values))
+        if Garbage in kinds:
+            bare, origins = zip(*map(split_garbage, values), strict=True)
+            return Garbage(general(*bare), reduce(np.maximum, origins))
+        if Index in kinds:
+            return on_arrays(*map(plain, values, types))
+        return on_arrays(*values) if np.ndarray in kinds else on_scalars(*values)
+
     if not any(kind.kind in "iu" for kind in (*types, node.type)):
-        return _direct(node.op.numpy, operands, general)
-    operate = _on_indices(builder, node, types, general)
-    if len(operands) != 2 or types != (ir.INT64, ir.INT64):
+        return _direct(on_arrays, operands, general)
+    if not all(kind.kind in "iu" for kind in types):
+        return lambda frame: general(*[operand(frame) for operand in operands])
+    operate = _on_indices(compiler, node, general)
+    if types != (ir.INT64, ir.INT64):
         return lambda frame: operate(frame, *[operand(frame) for operand in operands])
     left, right = operands
-    on_scalars, is_sum = evaluator(node.op, types, node.type), node.op.name == "add"
+    is_sum, may_be_index = node.op.name == "add", compiler.in_loop and node.op.name in LINEAR
+    comes_again = _repeats(compiler)
 
-    on_arrays, may_be_index = node.op.numpy, builder.in_loop and node.op.name in LINEAR
-    memo = builder.memo()
-
-    def comes_again(frame: Frame, array: np.ndarray) -> bool:
-        last, frame.memo[memo] = frame.memo[memo], array
-        return last is array
-
-    def on_int64(frame: Frame) -> Any:
+    def on_int64(frame: Frame) -> Value:
         a, b = left(frame), right(frame)
         if type(b) is int:
             if type(a) is int:
@@ -56,7 +65,18 @@ def apply(builder: Builder, node: ir.Apply) -> Code:
     return on_int64
 
 
-def _direct(function: Callable[..., Any], operands: list[Code], general: Callable[..., Any]) -> Code:
+def _repeats(compiler: ClosureCompiler) -> Callable[[Frame, np.ndarray], bool]:
+    """Tells whether it was shown this very array the last time too."""
+    memo = compiler.memo()
+
+    def comes_again(frame: Frame, array: np.ndarray) -> bool:
+        last, frame.memos[memo] = frame.memos[memo], array
+        return last is array
+
+    return comes_again
+
+
+def _direct(function: Operation, operands: list[Closure[Value]], general: Operation) -> Closure[Value]:
     """With no integers about, NumPy takes the values as they are."""
     if len(operands) == 1:
         (only,) = operands
@@ -65,39 +85,25 @@ def _direct(function: Callable[..., Any], operands: list[Code], general: Callabl
         return lambda frame: general(*[operand(frame) for operand in operands])
     left, right = operands
 
-    def binary(frame: Frame) -> Any:
+    def binary(frame: Frame) -> Value:
         a, b = left(frame), right(frame)
         return general(a, b) if type(a) is Garbage or type(b) is Garbage else function(a, b)
 
     return binary
 
 
-def _general(node: ir.Apply, types: tuple[np.dtype, ...]) -> Callable[..., Any]:
-    on_scalars, on_arrays = evaluator(node.op, types, node.type), node.op.numpy
+def _on_indices(compiler: ClosureCompiler, node: ir.Apply, general: Callable[..., Any]) -> Operation:
+    """An operation on integers. A loop that repeats it on the same patterns gets the very same result back."""
+    name, integral = node.op.name, node.type.kind in "iu"
+    linear = _linear(compiler, name, node.type) if name in LINEAR else None
+    compare = node.op.on_ints if name in ORDERINGS else None
 
-    def general(*values: Any) -> Any:
-        kinds = set(map(type, values))
-        if Garbage in kinds:
-            bare, origins = zip(*map(split_garbage, values), strict=True)
-            return Garbage(general(*bare), reduce(np.maximum, origins))
-        if Index in kinds:
-            return on_arrays(*map(plain, values, types))
-        return on_arrays(*values) if np.ndarray in kinds else on_scalars(*values)
+    def compute(frame: Frame, *values: Integer) -> Value:
+        return as_index(general(*values), frame.chunk) if integral else general(*values)
 
-    return general
+    recall = compiler.remembered(compute, same=operator.eq)
 
-
-def _on_indices(
-    builder: Builder, node: ir.Apply, types: tuple[np.dtype, ...], general: Callable[..., Any]
-) -> Callable[..., Any]:
-    """An operation with integers. A loop that repeats it on the same patterns gets the very same result back."""
-    name, integral, in_loop = node.op.name, node.type.kind in "iu", builder.in_loop
-    both_integers = len(types) == 2 and all(kind.kind in "iu" for kind in types)
-    linear = _linear(builder, name, node.type) if both_integers and name in LINEAR else None
-    compare = node.op.on_ints if both_integers and name in ORDERINGS else None
-    memo = builder.memo()
-
-    def operate(frame: Frame, *values: Any) -> Any:
+    def operate(frame: Frame, *values: Integer) -> Value:
         if linear and (result := linear(frame, *values)) is not None:
             return result
         kinds = set(map(type, values))
@@ -107,43 +113,42 @@ def _on_indices(
             (a_low, a_high), (b_low, b_high) = map(bounds, values)
             if (verdict := compare(a_low, b_high)) == compare(a_high, b_low):
                 return verdict
-        key = [
-            (value.pattern, value.shift) if type(value) is Index else np.asarray(value).tobytes()
-            for value in values
-        ]
-        if (last := frame.memo[memo]) is not None and last[0] == key:
-            return last[1]
-        result = as_index(general(*values), frame.chunk) if integral else general(*values)
-        if in_loop:
-            frame.memo[memo] = key, result
-        return result
+        return recall(frame, *values)
 
     return operate
 
 
-def _linear(builder: Builder, name: str, dtype: np.dtype) -> Callable[[Frame, Any, Any], Index | None]:
-    """Sums, differences and multiples of an `Index`, where they cannot overflow. None in all other cases."""
-    limits, sign, in_loop = np.iinfo(dtype), -1 if name == "sub" else 1, builder.in_loop
-    least, most = max(int(limits.min), -SAFE), min(int(limits.max), SAFE)
-    memo, left_memo, right_memo = builder.memo(), builder.memo(), builder.memo()
+def _operand(compiler: ClosureCompiler) -> Callable[[Frame, Value], Value]:
+    """An array that a loop uses twice, such as a row number that was loaded, is worth studying."""
+    in_loop, comes_again = compiler.in_loop, _repeats(compiler)
 
-    def operand(frame: Frame, value: Any, slot: int) -> Any:
-        if type(value) is np.ndarray and in_loop and value.ndim:
-            # An array that a loop uses twice, such as a row number that was loaded, is worth studying.
-            last = frame.memo[slot]
-            if last is None or last[0] is not value:
-                frame.memo[slot] = [value, None]
-                return value
-            if last[1] is None:
-                last[1] = as_index(value, frame.chunk)
-            value = last[1]
+    @compiler.remembered
+    def studied(frame: Frame, array: np.ndarray) -> Value:
+        return as_index(array, frame.chunk)
+
+    def operand(frame: Frame, value: Value) -> Value:
+        if type(value) is np.ndarray and in_loop and value.ndim and comes_again(frame, value):
+            value = studied(frame, value)
         return int(value) if isinstance(value, np.integer) else value
 
-    def linear(frame: Frame, a: Any, b: Any) -> Index | None:
+    return operand
+
+
+def _combine(frame: Frame, first: Pattern, factor: int, second: Pattern | None) -> Pattern:
+    return first.times(factor) if second is None else second.plus(first.times(factor))
+
+
+def _linear(compiler: ClosureCompiler, name: str, dtype: np.dtype) -> Callable[..., Index | None]:
+    """Sums, differences and multiples of an `Index`, where they cannot overflow. None in all other cases."""
+    limits, sign = np.iinfo(dtype), -1 if name == "sub" else 1
+    least, most = max(int(limits.min), -SAFE), min(int(limits.max), SAFE)
+    left, right, combine = _operand(compiler), _operand(compiler), compiler.remembered(_combine, operator.eq)
+
+    def linear(frame: Frame, a: Value, b: Value) -> Index | None:
         if type(a) is not Index and type(a) is not int:
-            a = operand(frame, a, left_memo)
+            a = left(frame, a)
         if type(b) is not Index and type(b) is not int:
-            b = operand(frame, b, right_memo)
+            b = right(frame, b)
         if type(a) is Index and type(b) is int:
             first, second, factor = a.pattern, None, b if name == "mul" else 1
             shift = a.shift * b if name == "mul" else a.shift + sign * b
@@ -154,15 +159,9 @@ def _linear(builder: Builder, name: str, dtype: np.dtype) -> Callable[[Frame, An
             first, second, factor, shift = b.pattern, a.pattern, sign, a.shift + sign * b.shift
         else:
             return None
-        last = frame.memo[memo]
-        if last is not None and last[0] is first and last[1] is second and last[2] == factor:
-            pattern = last[3]
-        elif abs(factor) < SAFE:
-            pattern = first.times(factor) if second is None else second.plus(first.times(factor))
-            if in_loop:
-                frame.memo[memo] = first, second, factor, pattern
-        else:
+        if abs(factor) >= SAFE:
             return None
+        pattern = first if factor == 1 and second is None else combine(frame, first, factor, second)
         fits = -SAFE < shift < SAFE and least <= pattern.low + shift and pattern.high + shift <= most
         return Index(pattern, shift) if fits else None
 
@@ -170,30 +169,26 @@ def _linear(builder: Builder, name: str, dtype: np.dtype) -> Callable[[Frame, An
 
 
 @handles(ir.Cast)
-def cast(builder: Builder, node: ir.Cast) -> Code:
-    operand, source, target = builder.code(node.value), node.value.type, node.type
+def cast(compiler: ClosureCompiler, node: ir.Cast) -> Closure[Value]:
+    operand, source, target = compiler.value(node.value), node.value.type, node.type
     limits = np.iinfo(target) if target.kind in "iu" else None
     least, most = (int(limits.min), int(limits.max)) if limits else (1, 0)
     widens_integer = source.kind in "iu" and target == ir.INT64 and np.can_cast(source, target)
-    memo, in_loop = builder.memo(), builder.in_loop
 
-    def converted(value: Any) -> Any:
+    def compute(frame: Frame, value: Value) -> Value:
         if type(value) is Garbage:
-            return Garbage(converted(value.value), value.origin)
+            return Garbage(convert(value.value, source, target), value.origin)
         return convert(plain(value, source), source, target)
 
-    def run(frame: Frame) -> Any:
+    converted = compiler.remembered(compute) if source.kind in "iu" else compute
+
+    def run(frame: Frame) -> Value:
         value = operand(frame)
         if type(value) is Index:
             if least <= value.pattern.low + value.shift and value.pattern.high + value.shift <= most:
                 return value
         elif widens_integer and isinstance(value, np.integer):
             return int(value)
-        if (last := frame.memo[memo]) is not None and last[0] is value:
-            return last[1]
-        result = converted(value)
-        if in_loop and source.kind in "iu":
-            frame.memo[memo] = value, result
-        return result
+        return converted(frame, value)
 
     return run

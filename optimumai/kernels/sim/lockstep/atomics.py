@@ -6,12 +6,11 @@ A tidy order would hide bugs: a compaction would come out sorted.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from optimumai.kernels.ir.intrinsics import AtomicOp
-from optimumai.kernels.sim.lockstep.frame import Frame
+from optimumai.kernels.sim.lanes import Scalar
+from optimumai.kernels.sim.machine import Machine
 from optimumai.kernels.sim.memory.allocations import Memory
 
 LONG_QUEUE = 48  # longer queues are served one by one, and shorter ones all together, a turn at a time
@@ -24,16 +23,16 @@ def update(
     memory: Memory,
     slots: np.ndarray,
     operands: list[np.ndarray],
-    frame: Frame,
+    machine: Machine,
     want_old: bool,
 ) -> np.ndarray | None:
     dtype, count = operands[0].dtype, len(slots)
     if not want_old and isinstance(op.combine, np.ufunc) and dtype.itemsize == memory.cell_size:
         # Only rounding can show the order here.
-        order = slice(None) if dtype.kind in "iu" else frame.rng().permutation(count)
+        order = slice(None) if dtype.kind in "iu" else machine.rng().permutation(count)
         op.combine.at(memory.raw.view(dtype), slots[order], operands[0][order])
         return None
-    shuffled = frame.rng().permutation(count)
+    shuffled = machine.rng().permutation(count)
     order = shuffled[np.sort(slots[shuffled] * count + np.arange(count)) % count]
     slots, operands = slots[order], [operand[order] for operand in operands]
     starts = np.flatnonzero(np.append(True, slots[1:] != slots[:-1]))
@@ -41,9 +40,8 @@ def update(
     current, seen = memory.gather(dtype, 0, slots[starts]), np.empty(count, dtype)
     for queue in np.flatnonzero(lengths > LONG_QUEUE):
         part = slice(starts[queue], starts[queue] + lengths[queue])
-        current[queue] = _serve(
-            frame, op, current[queue], [operand[part] for operand in operands], seen[part]
-        )
+        own = [operand[part] for operand in operands]
+        current[queue] = _serve(machine, op, current[queue], own, seen[part])
     queues, turn = np.flatnonzero(lengths <= LONG_QUEUE), 0
     while len(queues):
         served = starts[queues] + turn
@@ -57,7 +55,9 @@ def update(
     return old
 
 
-def _serve(frame: Frame, op: AtomicOp, value: Any, operands: list[np.ndarray], seen: np.ndarray) -> Any:
+def _serve(
+    machine: Machine, op: AtomicOp, value: Scalar, operands: list[np.ndarray], seen: np.ndarray
+) -> Scalar:
     """Apply one cell's updates in turn, filling `seen` with the old values. Returns the last new one."""
     if isinstance(op.combine, np.ufunc):
         running = op.combine.accumulate(np.append(value, operands[0]), dtype=seen.dtype)
@@ -75,6 +75,6 @@ def _serve(frame: Frame, op: AtomicOp, value: Any, operands: list[np.ndarray], s
         changes = results.view(bits) != before.view(bits)
         leap = int(changes.argmax()) + 1 if changes.any() else len(results)
         seen[position : position + leap] = value
-        frame.machine.charge(LEAP_STEPS, 0)
+        machine.charge(LEAP_STEPS, 0)
         value, position = results[leap - 1], position + leap
     return value

@@ -3,13 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from optimumai.kernels import ir
 from optimumai.kernels.ir.analysis import base_of
-from optimumai.kernels.sim.lockstep.builder import HANDLERS, Builder, Code, handles
+from optimumai.kernels.sim.lanes import Lanes
+from optimumai.kernels.sim.lockstep.compiler import Closure, ClosureCompiler, NodeHandler
 from optimumai.kernels.sim.lockstep.frame import Frame
-from optimumai.kernels.sim.lockstep.values import Choice, choose
+from optimumai.kernels.sim.lockstep.merging import merge
+from optimumai.kernels.sim.lockstep.representation import ArrayView, Choice, Held
+
+
+def for_each_array(handler: NodeHandler) -> NodeHandler:
+    """Lets the handler of a node that uses an array count on getting a single view."""
+
+    def handle(compiler: ClosureCompiler, node: ir.Node) -> Closure[Held]:
+        if (array := _array_used_by(node)) and len(compiler.facts.roots(array)) > 1:
+            return _in_turn(compiler, handler, node, base_of(array))
+        return handler(compiler, node)
+
+    return handle
+
+
+def _array_used_by(node: ir.Node) -> ir.ArrayExpr | None:
+    if isinstance(node, ir.Bind):
+        return None if isinstance(node.value, ir.ArrayVar) else node.value
+    if isinstance(node, ir.Extent | ir.Stride):
+        return node.array
+    return node.effects.access.element.array if node.effects.access else None
 
 
 def _operands(node: ir.Node) -> Iterator[ir.Expr]:
@@ -20,39 +40,38 @@ def _operands(node: ir.Node) -> Iterator[ir.Expr]:
             yield child
 
 
-@handles(Choice)
-def for_each_array(builder: Builder, use: tuple[Any, ir.ArrayExpr]) -> Code:
-    node, array = use
-    # The operands may load from memory, and are counted rightly only if the whole warp does that together.
-    slots = {operand: builder.slot(f"#{builder.memo()}", operand.type) for operand in _operands(node)}
-    operands = [(slot, builder.code(operand)) for operand, slot in slots.items()]
-    with builder.within(computed=slots):
-        code = HANDLERS[type(node)](builder, node)
-    base, read, memo = builder.slot_of(base_of(array)), builder.code(base_of(array)), builder.memo()
-    targets = builder.typed_slots(target.name for target in node.effects.assigns)
+def _divide(frame: Frame, lanes: Lanes, choice: Choice) -> dict[Lanes, ArrayView]:
+    return {part: option.view for option in choice.values() if (part := frame.where(option.users))}
 
-    def run(frame: Frame) -> Any:
+
+def _in_turn(
+    compiler: ClosureCompiler, handler: NodeHandler, node: ir.Node, base: ir.ArrayVar
+) -> Closure[Held]:
+    # The operands may load from memory, and are counted rightly only if the whole warp does that together.
+    slots: dict[ir.Node, int] = {operand: compiler.scratch_slot(operand.type) for operand in _operands(node)}
+    operands = {slot: compiler.closure(operand) for operand, slot in slots.items()}
+    compiler.computed = slots
+    use_one = handler(compiler, node)
+    compiler.computed = {}
+    base_slot, read, divide = compiler.slot_of(base), compiler.closure(base), compiler.remembered(_divide)
+    targets = compiler.typed_slots(target.name for target in node.effects.assigns)
+
+    def run(frame: Frame) -> Held:
         values, lanes = frame.values, frame.lanes
-        for slot, operand in operands:
+        for slot, operand in operands.items():
             values[slot] = operand(frame)
         if type(choice := read(frame)) is not Choice:
-            return code(frame)
-        last = frame.memo[memo]
-        if last is None or last[0] is not choice or last[1] is not lanes:
-            parts = [(part, view) for users, view in choice.options.values() if (part := frame.where(users))]
-            last = frame.memo[memo] = choice, lanes, parts
-        result, assigned = None, [None] * len(targets)
-        for frame.lanes, values[base] in last[2]:  # noqa: B020
-            value, bits = code(frame), frame.lanes.bits
-            if value is not None:
-                result = choose(bits, value, result, node.type)
-            assigned = [
-                choose(bits, values[slot], earlier, dtype)
-                for (slot, dtype), earlier in zip(targets, assigned, strict=True)
-            ]
-        frame.lanes, values[base] = lanes, choice
-        for (slot, _), value in zip(targets, assigned, strict=True):
-            values[slot] = value
+            return use_one(frame)
+        result: Held = None
+        assigned: dict[int, Held] = dict.fromkeys(targets)
+        for part, view in divide(frame, lanes, choice).items():
+            frame.lanes, values[base_slot] = part, view
+            value, users = use_one(frame), part.flags
+            if isinstance(node, ir.Expr):
+                result = merge(users, value, result, node.type)
+            assigned = {slot: merge(users, values[slot], assigned[slot], targets[slot]) for slot in targets}
+        frame.lanes, values[base_slot] = lanes, choice
+        frame.restore(assigned)
         return result
 
     return run

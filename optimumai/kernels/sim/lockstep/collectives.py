@@ -6,77 +6,87 @@ them as skipped, and hands the launch over if one of them later touches memory o
 
 from __future__ import annotations
 
-from typing import Any
+import operator
+from collections.abc import Callable
 
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import WARP_SIZE
-from optimumai.kernels.ir.intrinsics import FULL_MASK, SHUFFLES, VOTES, WIDTHS, BlockVote, source_lane
+from optimumai.kernels.ir.intrinsics import FULL_MASK, SHUFFLES, VOTES, WIDTHS, BlockVote, Ints, source_lane
 from optimumai.kernels.ir.ops import convert
 from optimumai.kernels.sim import faults
-from optimumai.kernels.sim.lanes import Lanes, spread, whole_warps
-from optimumai.kernels.sim.lockstep.builder import Builder, Code, handles
-from optimumai.kernels.sim.lockstep.deadlock import leave_behind
-from optimumai.kernels.sim.lockstep.frame import Frame
-from optimumai.kernels.sim.lockstep.values import plain, split_garbage, with_origin
+from optimumai.kernels.sim.garbage import Use
+from optimumai.kernels.sim.lanes import Lanes, Plain, spread, whole_warps
+from optimumai.kernels.sim.lockstep.compiler import Closure, ClosureCompiler, handles
+from optimumai.kernels.sim.lockstep.frame import NOBODY, Frame
+from optimumai.kernels.sim.lockstep.indices import T, plain
+from optimumai.kernels.sim.lockstep.representation import Value, split_garbage, with_origin
 
 _LANE_SHIFTS = np.arange(WARP_SIZE, dtype=np.uint32)[:, None]
 
+Exchange = Callable[[Frame, np.ndarray], Value]  # given each thread's mask of the lanes that take part
+
+
+def _sound(compiler: ClosureCompiler, node: ir.Expr | None, use: Use, default: int) -> Closure[Ints]:
+    """An integer or a flag that must not be garbage."""
+    if node is None:
+        return lambda frame: default
+    value, span = compiler.integer(node), compiler.span
+    return lambda frame: plain(frame.sound(value(frame), use, span))
+
 
 @handles(ir.Barrier)
-def barrier(builder: Builder, node: ir.Barrier) -> Code:
-    span, grid, memo = node.span, node.scope == "grid", builder.memo()
-    predicate = builder.code(node.predicate) if node.predicate else None
-    target = builder.slot_of(node.target) if node.target else None
+def barrier(compiler: ClosureCompiler, node: ir.Barrier) -> Closure[None]:
+    span, grid, predicate = (
+        node.span,
+        node.scope == "grid",
+        _sound(compiler, node.predicate, "a branch", True),
+    )
 
+    @compiler.remembered
     def arrive(frame: Frame, lanes: Lanes) -> np.ndarray:
         frame.refuse_skipped(lanes)
         waiting = lanes.active_columns | grid
         expected = frame.everyone.where(waiting[None, :])
-        assert expected is not None
-        if (missing := expected.without(lanes)) is not None:
-            assert missing.bits is not None
+        if expected and (missing := expected.without(lanes)):
             frame.machine.faults.add(faults.returned_before_barrier(span, missing.leader(), missing.count))
-            frame.skip(missing.bits, span)
+            frame.skip(missing.flags, span)
         return np.flatnonzero(waiting)
 
     def run(frame: Frame) -> None:
         if frame.stuck is not None:
-            leave_behind(frame, frame.where(frame.stuck.any(axis=0, keepdims=True) | grid))
-        if (lanes := frame.lanes) is None:
+            frame.leave_behind(frame.where(frame.stuck.any(axis=0, keepdims=True) | grid))
+        if (lanes := frame.lanes) is NOBODY:
             return
-        if predicate and target is not None and node.target and node.vote:
-            votes = frame.sound(predicate(frame), "a branch", span)
-            frame.values[target] = _block_vote(node.vote, lanes, votes).astype(node.target.type)
-        last = frame.memo[memo]
-        if last is None or last[0] is not lanes:
-            last = lanes, arrive(frame, lanes)
-            frame.memo[memo] = last
-        for observe in frame.on_barrier:
-            observe(span, lanes, last[1], grid)
+        if node.target and node.vote:
+            result = _block_vote(node.vote, lanes, predicate(frame))
+            frame.values[compiler.slots[node.target.name]] = result.astype(node.target.type)
+        columns = arrive(frame, lanes)
+        for observer in frame.on_barrier:
+            observer.barrier(span, lanes, columns, grid)
 
     return run
 
 
-def _block_vote(vote: BlockVote, lanes: Lanes, votes: Any) -> np.ndarray:
-    def count(flags: Any) -> np.ndarray:
-        flags = spread(flags if lanes.bits is None else flags & lanes.bits, lanes.shape)
-        return np.count_nonzero(flags, axis=0, keepdims=True)
+def _block_vote(vote: BlockVote, lanes: Lanes, votes: Ints) -> np.ndarray:
+    def count(flags: Ints) -> np.ndarray:
+        return np.count_nonzero(spread(lanes.flags & flags, lanes.shape), axis=0, keepdims=True)
 
     return np.asarray(VOTES[vote](count(votes), count(True)))
 
 
 @handles(ir.Fence)
-def fence(builder: Builder, node: ir.Fence) -> Code:
+def fence(compiler: ClosureCompiler, node: ir.Fence) -> Closure[None]:
     def run(frame: Frame) -> None:
-        for observe in frame.machine.handlers("fence"):
-            observe(node.span, frame.lanes, node.scope == "block")
+        for observer in frame.machine.observers:
+            observer.fence(node.span, frame.lanes, node.scope == "block")
 
     return run
 
 
-def _by_warp(lanes: Lanes, value: Any) -> np.ndarray:
+def _by_warp(lanes: Lanes, value: Plain) -> np.ndarray:
     value = np.atleast_2d(value)
     return whole_warps(spread(value, (lanes.shape[0], value.shape[1])), 0)
 
@@ -85,13 +95,13 @@ def _for_each_thread(lanes: Lanes, per_warp: np.ndarray) -> np.ndarray:
     return per_warp.astype(np.int64).repeat(WARP_SIZE, axis=0)[: lanes.shape[0]]
 
 
-def _ballot(lanes: Lanes, flags: Any = True) -> np.ndarray:
+def _ballot(lanes: Lanes, flags: Ints = True) -> np.ndarray:
     """For each thread, the mask of the lanes of its warp that are in `lanes` and flagged."""
     flags = _by_warp(lanes, flags if lanes.bits is None else flags & lanes.bits)
     return _for_each_thread(lanes, np.bitwise_or.reduce(flags.astype(np.uint32) << _LANE_SHIFTS, axis=1))
 
 
-def _matching(lanes: Lanes, value: Any) -> np.ndarray:
+def _matching(lanes: Lanes, value: Plain) -> np.ndarray:
     """For each thread, the mask of the lanes of its warp that hold the same bits."""
     warps = _by_warp(lanes, value)
     warps = warps.view(f"u{warps.itemsize}")
@@ -99,105 +109,94 @@ def _matching(lanes: Lanes, value: Any) -> np.ndarray:
     return np.reshape(masks, (-1, warps.shape[2]))[: lanes.shape[0]]
 
 
-def _meet(frame: Frame, node: ir.Warp, mask: Any) -> np.ndarray:
+def _arrive(frame: Frame, span: Span, lanes: Lanes, mask: Ints) -> np.ndarray:
     """Check who is here against who is named. Returns, for each thread, the mask of lanes that are both."""
-    lanes = frame.lanes
     frame.refuse_skipped(lanes)
     lane, here = lanes.thread % WARP_SIZE, _ballot(lanes)
     if strays := lanes.where(mask >> lane & 1 == 0):
-        first = strays.first()
-        stray = faults.outside_own_mask(
-            node.span, strays.who(first), int(strays.pick(mask)[first]), strays.count
-        )
+        stray = faults.outside_own_mask(span, strays.leader(), strays.of_leader(mask), strays.count)
         raise frame.machine.faults.stop(stray)
     if np.size(mask) > 1 and (confused := lanes.where((_matching(lanes, mask) ^ mask) & here != 0)):
         blocks = lanes.chunk.blocks[confused.active_columns].tolist()
-        raise faults.Handover(f"lanes of one warp disagree about the mask on line {node.span.line}", blocks)
+        raise faults.Handover(f"lanes of one warp disagree about the mask on line {span.line}", blocks)
     if lanes.count < frame.alive.count:
-        named = _by_warp(lanes, np.where(lanes.bits, mask & ~here, 0))
-        frame.skip(_for_each_thread(lanes, np.bitwise_or.reduce(named, axis=1)) >> lane & 1 == 1, node.span)
+        named = _by_warp(lanes, np.where(lanes.flags, mask & ~here, 0))
+        frame.skip(_for_each_thread(lanes, np.bitwise_or.reduce(named, axis=1)) >> lane & 1 == 1, span)
     return np.asarray(mask & here)
 
 
 @handles(ir.Warp)
-def warp(builder: Builder, node: ir.Warp) -> Code:
-    span, memo = node.span, builder.memo()
-    value, lane, mask, width = (
-        builder.code(part) if part else None for part in (node.value, node.lane, node.mask, node.width)
-    )
-    target = builder.slot_of(node.target) if node.target else None
-
-    def integer(frame: Frame, code: Code | None, default: int) -> Any:
-        return plain(frame.sound(code(frame), "an index", span)) if code else default
+def warp(compiler: ClosureCompiler, node: ir.Warp) -> Closure[None]:
+    span, mask = node.span, _sound(compiler, node.mask, "an index", FULL_MASK)
+    arrive_again = compiler.remembered(_arrive, same=operator.eq)
+    exchange = (_shuffle if node.kind in SHUFFLES else _vote)(compiler, node)
 
     def run(frame: Frame) -> None:
-        named = integer(frame, mask, FULL_MASK) & FULL_MASK
+        named = mask(frame) & FULL_MASK
         if frame.stuck is not None and node.kind != "activemask":
-            leave_behind(frame, frame.where(_ballot(frame.everyone, frame.stuck) & named != 0))
-        if (lanes := frame.lanes) is None:
+            frame.leave_behind(frame.where(_ballot(frame.everyone, frame.stuck) & named != 0))
+        if (lanes := frame.lanes) is NOBODY:
             return
         if node.kind == "activemask":
             present = _ballot(lanes)
-        elif (last := frame.memo[memo]) and last[0] is lanes and type(named) is int and last[1] == named:
-            present = last[2]
         else:
-            present = _meet(frame, node, named)
-            frame.memo[memo] = (lanes, named, present) if type(named) is int else None
+            present = (arrive_again if type(named) is int else _arrive)(frame, span, lanes, named)
         if node.kind == "sync":
-            for observe in frame.machine.handlers("warp_barrier"):
-                observe(span, lanes, named)
+            for observer in frame.machine.observers:
+                observer.warp_barrier(span, lanes, named)
             return
-        operand = value(frame) if value else None
-        if node.kind in SHUFFLES:
-            result = _shuffle(
-                frame, node, operand, integer(frame, lane, 0), integer(frame, width, WARP_SIZE), present
-            )
-        else:
-            result = _vote(node, lanes, frame.sound(operand, "a branch", span), present)
-        if target is not None:
-            frame.values[target] = result
+        result = exchange(frame, present)
+        if node.target:
+            frame.values[compiler.slots[node.target.name]] = result
 
     return run
 
 
-def _vote(node: ir.Warp, lanes: Lanes, value: Any, present: np.ndarray) -> Any:
-    if node.kind == "match_any" and node.value:
-        ayes = _matching(lanes, plain(value, node.value.type)) & present
-    else:
-        ayes = _ballot(lanes, value) & present if node.value else present
-    result = np.asarray(VOTES[node.kind](ayes, present))
-    return convert(result, result.dtype, node.target.type) if node.target else None
+def _vote(compiler: ClosureCompiler, node: ir.Warp) -> Exchange:
+    value = compiler.integer(node.value) if node.value else None  # `match_any` sees only a float's bits
+
+    def vote(frame: Frame, present: np.ndarray) -> Value:
+        ayes = present
+        if value and node.value:
+            own = plain(frame.sound(value(frame), "a branch", node.span), node.value.type)
+            ayes = (_matching if node.kind == "match_any" else _ballot)(frame.lanes, own) & present
+        result = np.asarray(VOTES[node.kind](ayes, present))
+        return convert(result, result.dtype, node.target.type) if node.target else result
+
+    return vote
 
 
-def _shuffle(
-    frame: Frame, node: ir.Warp, operand: Any, distance: Any, width: Any, present: np.ndarray
-) -> Any:
+def _shuffle(compiler: ClosureCompiler, node: ir.Warp) -> Exchange:
     assert node.value is not None
-    lanes, dtype = frame.lanes, node.value.type
-    if not (type(width) is int and width in WIDTHS) and (wrong := frame.where(~np.isin(width, WIDTHS))):
-        first = wrong.first()
-        raise frame.machine.faults.stop(
-            faults.bad_width(node.span, int(wrong.pick(width)[first]), wrong.who(first))
-        )
-    own = lanes.thread % WARP_SIZE
-    source = source_lane(node.kind, own, distance, width) % WARP_SIZE
-    there = present >> source & 1 == 1
-    threads = lanes.thread + (source - own) * there
+    span, dtype, operand = node.span, node.value.type, compiler.value(node.value)
+    distances = _sound(compiler, node.lane, "an index", 0)
+    widths = _sound(compiler, node.width, "an index", WARP_SIZE)
 
-    def fetch(value: Any) -> Any:
-        if np.ndim(value) == 0 or len(value) == 1:
-            return value
-        if threads.shape[1] == 1:
-            return value.take(threads[:, 0], axis=0)
-        return np.take_along_axis(value, threads, axis=0)
+    def shuffle(frame: Frame, present: np.ndarray) -> Value:
+        lanes, machine = frame.lanes, frame.machine
+        (value, origin), distance, width = split_garbage(operand(frame)), distances(frame), widths(frame)
+        if not (type(width) is int and width in WIDTHS) and (wrong := frame.where(~np.isin(width, WIDTHS))):
+            raise machine.faults.stop(faults.bad_width(span, wrong.of_leader(width), wrong.leader()))
+        own = lanes.thread % WARP_SIZE
+        source = source_lane(node.kind, own, distance, width) % WARP_SIZE
+        there = present >> source & 1 == 1
+        threads = lanes.thread + (source - own) * there
+        received, origin = _fetch(plain(value, dtype), threads), _fetch(origin, threads)
+        if machine.settings.checks and lanes.where(~there):
+            origin = np.where(
+                there, origin, machine.origins.of(span, None, lanes.column, lanes.thread, source)
+            )
+        for observer in machine.observers:
+            observer.shuffle(span, lanes, threads, received)
+        return with_origin(received, origin, dtype)
 
-    value, origin = split_garbage(operand)
-    origin = fetch(origin)
-    if frame.machine.settings.checks and lanes.where(~there):
-        origin = np.where(
-            there, origin, frame.machine.origins.of(node.span, None, lanes.column, lanes.thread, source)
-        )
-    value = fetch(plain(value, dtype))
-    for observe in frame.machine.handlers("shuffle"):
-        observe(node.span, lanes, threads, value)
-    return with_origin(value, origin, dtype)
+    return shuffle
+
+
+def _fetch(value: T, threads: np.ndarray) -> T | np.ndarray:
+    """For each thread, the value that thread `threads` of its block holds."""
+    if not isinstance(value, np.ndarray) or value.ndim == 0 or len(value) == 1:
+        return value
+    if threads.shape[1] == 1:
+        return value.take(threads[:, 0], axis=0)
+    return np.take_along_axis(value, threads, axis=0)

@@ -2,38 +2,30 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.geometry import WARP_SIZE, Geometry
-from optimumai.kernels.ir.analysis import Facts, facts_of
+from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.sim import budget, limits
 from optimumai.kernels.sim.faults import Stop
-from optimumai.kernels.sim.lanes import Chunk
+from optimumai.kernels.sim.lanes import Chunk, id_named
 from optimumai.kernels.sim.lockstep import (  # noqa: F401 (importing them registers their handlers)
     accesses,
     arithmetic,
     branches,
-    choices,
     collectives,
     expressions,
     loops,
     messages,
 )
-from optimumai.kernels.sim.lockstep.builder import Builder, Code
-from optimumai.kernels.sim.lockstep.deadlock import Standstill
+from optimumai.kernels.sim.lockstep.compiler import ClosureCompiler
+from optimumai.kernels.sim.lockstep.deadlock import DeadlockProof
 from optimumai.kernels.sim.lockstep.frame import Frame
-from optimumai.kernels.sim.lockstep.rows import Rows
-from optimumai.kernels.sim.lockstep.values import add, as_index, multiply
+from optimumai.kernels.sim.lockstep.indices import Integer, add, as_index, multiply
 from optimumai.kernels.sim.machine import Machine, static_bytes
-from optimumai.kernels.sim.memory.allocations import Array, Memory
 
 CHUNK_THREADS = 1 << 17  # enough to hide Python's overhead, few enough to stay in the cache
 CHUNK_BYTES = 96 << 20
@@ -44,60 +36,50 @@ SHADOW_BYTES_PER_BYTE = 8  # shared memory brings flags and race shadows with it
 # each chunk's temporaries back to the system, and the page faults can cost as much as the kernel.
 np.empty(24 << 20, np.uint8)
 
-
-@dataclass(frozen=True)
-class Compiled:
-    builder: Builder
-    body: Code
-    array_variables: dict[str, ir.ArrayType]
+_COMPILED: WeakKeyDictionary[ir.Kernel, ClosureCompiler] = WeakKeyDictionary()
 
 
-_COMPILED: WeakKeyDictionary[ir.Kernel, Compiled] = WeakKeyDictionary()
-
-
-def run(machine: Machine, standstill: Standstill | None = None) -> None:
+def _compile(machine: Machine) -> tuple[ir.Kernel, ClosureCompiler]:
     kernel = machine.kernel
     assert kernel is not None
     if kernel not in _COMPILED:
-        builder = Builder(kernel, facts_of(kernel))
-        bound = {s.target.name: s.target.type for s in builder.facts.statements if isinstance(s, ir.Bind)}
-        _COMPILED[kernel] = Compiled(builder, builder.block(kernel.body), bound)
-    compiled = _COMPILED[kernel]
-    rng = cache(lambda: np.random.default_rng(machine.settings.seed))
-    if standstill is not None:
-        _fill_a_gpu(machine, compiled, rng, standstill)
-        return
-    size = _blocks_per_chunk(kernel, machine, compiled.builder)
+        _COMPILED[kernel] = ClosureCompiler(kernel)
+    return kernel, _COMPILED[kernel]
+
+
+def run(machine: Machine) -> None:
+    kernel, compiled = _compile(machine)
+    size = _blocks_per_chunk(kernel, machine, compiled)
     starts = range(0, len(machine.blocks), size)
 
     def run_chunk(start: int) -> int:
         before = machine.ticks
-        _run_chunk(machine, compiled, machine.blocks[start : start + size], rng)
+        _run_chunk(machine, compiled, machine.blocks[start : start + size])
         machine.check_budget(kernel.span)
         return machine.ticks - before
 
-    done = _probe(machine, starts, run_chunk) if starts else set()
+    done = _sample(kernel, machine, starts, run_chunk) if starts else set()
     for start in starts:
         if start not in done:
             run_chunk(start)
 
 
-def _fill_a_gpu(machine: Machine, compiled: Compiled, rng: Callable[[], Any], standstill: Standstill) -> None:
+def prove_deadlock(machine: Machine, proof: DeadlockProof) -> None:
     """Run as many blocks together as a GPU would, since they may wait for one another."""
-    kernel, geometry, start = machine.kernel, machine.geometry, 0
-    assert kernel is not None
-    usual = _blocks_per_chunk(kernel, machine, compiled.builder)
-    shared = static_bytes(kernel, "shared") + geometry.shared_bytes
-    room = limits.max_cooperative_blocks(geometry.block_size, shared)
+    (kernel, compiled), geometry, start = _compile(machine), machine.geometry, 0
+    machine.observers = [*machine.observers, proof]
+    usual = _blocks_per_chunk(kernel, machine, compiled)
+    room = limits.max_cooperative_blocks(geometry.block_size, limits.shared_bytes(kernel, geometry))
     while start < len(machine.blocks):
-        end = start + min(max(room - standstill.blocks, usual), MAX_CHUNKS_TOGETHER * usual)
-        frame = _run_chunk(machine, compiled, machine.blocks[start:end], rng, standstill)
-        standstill.judge(frame, room, is_last=end >= len(machine.blocks))
+        end = start + min(max(room - proof.blocks, usual), MAX_CHUNKS_TOGETHER * usual)
+        frame = _run_chunk(machine, compiled, machine.blocks[start:end], proof)
+        if deadlock := proof.judge(frame.stuck, room, is_last=end >= len(machine.blocks)):
+            raise machine.faults.stop(deadlock)
         machine.check_budget(kernel.span)
         start = end
 
 
-def _probe(machine: Machine, starts: range, run_chunk: Callable[[int], int]) -> set[int]:
+def _sample(kernel: ir.Kernel, machine: Machine, starts: range, run_chunk: Callable[[int], int]) -> set[int]:
     """Run the first chunk. If it says that the budget will not last, ask two more, and refuse if they agree."""
     done: set[int] = set()
     cheapest = machine.max_ticks
@@ -107,50 +89,36 @@ def _probe(machine: Machine, starts: range, run_chunk: Callable[[int], int]) -> 
         needed = machine.ticks + cheapest * (len(starts) - len(done) - 1)
         if needed <= machine.max_ticks or machine.faults.has_error:
             return done
-    assert machine.kernel is not None
-    steps = needed // budget.TICKS_PER_STEP
-    raise machine.faults.stop(budget.too_large(machine.kernel.span, steps, machine.settings.max_steps))
+    raise machine.too_large(kernel.span, needed // budget.TICKS_PER_STEP)
 
 
-def _blocks_per_chunk(kernel: ir.Kernel, machine: Machine, builder: Builder) -> int:
-    geometry, blocks = machine.geometry, max(1, len(machine.blocks))
-    per_thread = 2 * static_bytes(kernel, "local") + 8 * len(builder.slots) + 2 * builder.memos
-    shared = static_bytes(kernel, "shared") + geometry.shared_bytes
-    per_block = geometry.block_size * per_thread + shared * SHADOW_BYTES_PER_BYTE + 1
-    if builder.facts.syncs_grid:
-        most = blocks
-    else:
-        most = max(
-            1, min(CHUNK_THREADS // max(geometry.block_size, WARP_SIZE // 4), CHUNK_BYTES // per_block)
-        )
+def _blocks_per_chunk(kernel: ir.Kernel, machine: Machine, compiled: ClosureCompiler) -> int:
+    threads, blocks = machine.geometry.block_size, max(1, len(machine.blocks))
+    per_thread = 2 * static_bytes(kernel, "local") + 8 * len(compiled.slots) + 2 * compiled.memos
+    shared = limits.shared_bytes(kernel, machine.geometry)
+    per_block = threads * per_thread + shared * SHADOW_BYTES_PER_BYTE + 1
+    fitting = min(CHUNK_THREADS // max(threads, WARP_SIZE // 4), CHUNK_BYTES // per_block)
+    most = blocks if compiled.facts.syncs_grid else max(1, fitting)
     if (needed := min(most, blocks) * per_block) > max(machine.settings.max_bytes, CHUNK_BYTES):
         raise machine.faults.stop(budget.too_much_memory(needed, machine.settings.max_bytes))
     return -(-blocks // -(-blocks // most))  # equal chunks, so that no small one is left over
 
 
 def _run_chunk(
-    machine: Machine,
-    compiled: Compiled,
-    blocks: Sequence[int],
-    rng: Callable[[], Any],
-    standstill: Standstill | None = None,
+    machine: Machine, compiled: ClosureCompiler, blocks: Sequence[int], proof: DeadlockProof | None = None
 ) -> Frame:
-    builder = compiled.builder
     with machine.resident(blocks) as chunk:
-        given = machine.arguments | machine.allocate(chunk)
-        values: list[Any] = [None] * len(builder.slots)
-        for name, slot in builder.slots.items():
-            if name in given:
-                values[slot] = given[name].view() if isinstance(given[name], Array) else given[name]
+        frame = Frame(machine, chunk, compiled.facts, len(compiled.slots), compiled.memos)
+        frame.proof = proof
+        for name, slot in compiled.slots.items():
+            if name in frame.arrays:
+                frame.values[slot] = frame.arrays[name].view()
+            elif name in machine.arguments:
+                frame.values[slot] = machine.arguments[name]
             elif name.startswith(expressions.ID_PREFIX):
-                values[slot] = _id(name[1:], chunk, machine.geometry)
-            elif name in builder.unset:
-                kind = compiled.array_variables.get(name) or builder.types[name]
-                values[slot] = accesses.unset_value(kind, machine.settings.checks)
-        frame = Frame(
-            machine, chunk, given, values, builder.memos, rng, Rows(_only_written(builder.facts, given))
-        )
-        frame.standstill = standstill
+                frame.values[slot] = _id(name[1:], chunk)
+            elif name in compiled.unset:
+                frame.values[slot] = expressions.unset_value(compiled.unset[name], machine.settings.checks)
         try:
             compiled.body(frame)
             frame.rows.flush()
@@ -162,23 +130,8 @@ def _run_chunk(
     return frame
 
 
-def _only_written(facts: Facts, arrays: dict[str, Any]) -> set[Memory]:
-    """The global memories that the kernel touches in one place alone: a store, in a loop."""
-    touches = Counter(arrays[root].memory for root in facts.accessed)
-    stored = (arrays[root].memory for root in facts.stored_in_loops)
-    return {memory for memory in stored if memory.space == "global" and touches[memory] == 1}
-
-
-def _id(name: str, chunk: Chunk, geometry: Geometry) -> Any:
-    if name in geometry.uniform_ids:
-        return geometry.uniform_ids[name]
-    if name == "global_id":
-        block, thread = (_id(part, chunk, geometry) for part in ("block_id", "thread_id"))
-        return add(multiply(block, geometry.block_size), thread)
-    per_block = name.startswith("block")
-    ids = chunk.blocks[None, :] if per_block else np.arange(geometry.block_size)[:, None]
-    if "." in name:
-        ids = (geometry.grid if per_block else geometry.block).unflatten(ids)["xyz".index(name[-1])]
-    elif name in ("lane_id", "warp_id"):
-        ids = ids % WARP_SIZE if name == "lane_id" else ids // WARP_SIZE
-    return as_index(ids, chunk)
+def _id(name: str, chunk: Chunk) -> Integer:
+    if name == "global_id":  # as a sum, its parts for the block and the thread stay apart
+        return add(multiply(_id("block_id", chunk), chunk.shape[0]), _id("thread_id", chunk))
+    ids = id_named(name, chunk.geometry, chunk.blocks[None, :], np.arange(chunk.shape[0])[:, None])
+    return as_index(ids, chunk) if isinstance(ids, np.ndarray) else ids

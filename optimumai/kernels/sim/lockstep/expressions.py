@@ -2,52 +2,62 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable
 from functools import reduce
 from itertools import chain, islice
-from operator import is_
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.ir.views import Range
-from optimumai.kernels.sim.garbage import UNSET, Garbage
+from optimumai.kernels.sim.garbage import UNSET, Garbage, zero_of
 from optimumai.kernels.sim.lanes import Lanes
-from optimumai.kernels.sim.lockstep.builder import Builder, Code, handles
+from optimumai.kernels.sim.lockstep.choices import for_each_array
+from optimumai.kernels.sim.lockstep.compiler import Closure, ClosureCompiler, handles
 from optimumai.kernels.sim.lockstep.frame import Frame
-from optimumai.kernels.sim.lockstep.values import (
-    INTEGERS,
+from optimumai.kernels.sim.lockstep.indices import INTEGERS, Integer
+from optimumai.kernels.sim.lockstep.merging import choose
+from optimumai.kernels.sim.lockstep.representation import (
     ArrayView,
     Choice,
-    choose,
+    Held,
+    Value,
     split_garbage,
     with_origin,
 )
 
 ID_PREFIX = "@"  # ids live among the variables, under names that no variable can have
 
+Sides = tuple[Lanes | None, Lanes | None]  # those for which a condition holds, and the rest
+
 
 @handles(ir.Const)
-def constant(builder: Builder, node: ir.Const) -> Code:
+def constant(compiler: ClosureCompiler, node: ir.Const) -> Closure[Value]:
     value = node.value
     return lambda frame: value
 
 
 @handles(ir.Id)
-def identity(builder: Builder, node: ir.Id) -> Code:
-    slot = builder.slot(ID_PREFIX + node.name, ir.INT64)
+def identity(compiler: ClosureCompiler, node: ir.Id) -> Closure[Held]:
+    slot = compiler.slot(ID_PREFIX + node.name, ir.INT64)
     return lambda frame: frame.values[slot]
 
 
+def unset_value(kind: np.dtype | ir.ArrayType, checked: bool) -> Held:
+    if isinstance(kind, ir.ArrayType):
+        return Choice()
+    return Garbage(zero_of(kind), UNSET) if checked else zero_of(kind)
+
+
 @handles(ir.Var)
-def variable(builder: Builder, node: ir.Var) -> Code:
-    slot = builder.slot_of(node)
-    if node.name not in builder.unset:
+def variable(compiler: ClosureCompiler, node: ir.Var) -> Closure[Held]:
+    slot = compiler.slot_of(node)
+    if node.name not in compiler.unset:
         return lambda frame: frame.values[slot]
 
-    def perhaps_unset(frame: Frame) -> Any:
+    def perhaps_unset(frame: Frame) -> Held:
         value, lanes = frame.values[slot], frame.lanes
         if type(value) is not Garbage:
             return value
@@ -60,33 +70,31 @@ def variable(builder: Builder, node: ir.Var) -> Code:
 
 
 @handles(ir.ArrayVar)
-def array_variable(builder: Builder, node: ir.ArrayVar) -> Code:
-    slot = builder.slot_of(node)
-    if node.name not in builder.unset:
+def array_variable(compiler: ClosureCompiler, node: ir.ArrayVar) -> Closure[Held]:
+    slot, span = compiler.slot_of(node), compiler.span
+    if node.name not in compiler.unset:
         return lambda frame: frame.values[slot]
 
-    span, memo = builder.span, builder.memo()
+    @compiler.remembered
+    def checked(frame: Frame, lanes: Lanes, choice: Choice) -> Held:
+        is_set = reduce(operator.or_, [option.users for option in choice.values()], np.False_)
+        if unset := frame.where(np.logical_not(is_set)):
+            column, thread = unset.of_leader(unset.column), unset.of_leader(unset.thread)
+            finding = frame.machine.origins.unbound(span, node.name, column, thread, unset.count)
+            raise frame.machine.faults.stop(finding)
+        return next(iter(choice.values())).view if len(choice) == 1 else choice
 
-    def perhaps_unset(frame: Frame) -> Any:
-        value, lanes = frame.values[slot], frame.lanes
-        if type(value) is not Choice:
-            return value
-        if (last := frame.memo[memo]) is None or last[0] is not value or last[1] is not lanes:
-            is_set = reduce(np.logical_or, [users for users, _ in value.options.values()], np.False_)
-            if unset := frame.where(~is_set):
-                # It names no memory at all, so these threads cannot go on.
-                origins, first = frame.machine.origins, unset.first()
-                origin = origins.of(span, node.name, int(unset.columns[first]), int(unset.threads[first]))
-                raise frame.machine.faults.stop(origins.finding(origin, "an index", span, unset.count))
-            frame.memo[memo] = value, lanes
-        return next(iter(value.options.values()))[1] if len(value.options) == 1 else value
+    def perhaps_unset(frame: Frame) -> Held:
+        value = frame.values[slot]
+        return checked(frame, frame.lanes, value) if type(value) is Choice else value
 
     return perhaps_unset
 
 
 @handles(ir.Assign, ir.Bind)
-def assign(builder: Builder, node: ir.Assign | ir.Bind) -> Code:
-    slot, value = builder.slot_of(node.target), builder.code(node.value)
+@for_each_array
+def assign(compiler: ClosureCompiler, node: ir.Assign | ir.Bind) -> Closure[None]:
+    slot, value = compiler.slot_of(node.target), compiler.closure(node.value)
 
     def run(frame: Frame) -> None:
         frame.values[slot] = value(frame)
@@ -94,145 +102,152 @@ def assign(builder: Builder, node: ir.Assign | ir.Bind) -> Code:
     return run
 
 
-def splitter(builder: Builder) -> Any:
-    """Code that divides the running threads by a condition. Asked the same again, it gives the same sets."""
-    memo, in_loop = builder.memo(), builder.in_loop
+@handles(ir.Forget)
+def forget(compiler: ClosureCompiler, node: ir.Forget) -> Closure[None]:
+    variable, slot = node.variable, compiler.slot_of(node.variable)
 
-    def split(frame: Frame, condition: Any) -> tuple[Lanes | None, Lanes | None]:
-        lanes = frame.lanes
-        if type(condition) is not np.ndarray or condition.size == 1:
-            return (lanes, None) if condition else (None, lanes)
-        if (last := frame.memo[memo]) is not None and last[0] is condition and last[1] is lanes:
-            return last[2]
+    def unset(frame: Frame) -> None:
+        frame.values[slot] = unset_value(variable.type, frame.machine.settings.checks)
+
+    def renew(frame: Frame) -> None:
+        memory, lanes = frame.arrays[variable.name].memory, frame.lanes
+        if frame.machine.settings.checks:
+            frame.charge(memory.cells // 8)
+            everyone = lanes is frame.everyone
+            memory.forget(slice(None) if everyone else lanes.threads * frame.chunk.shape[1] + lanes.columns)
+
+    return renew if node.contents else unset
+
+
+def splitter(compiler: ClosureCompiler, span: Span) -> Callable[[Frame, Value], Sides]:
+    """Divides the running threads by a condition, which must be sound."""
+
+    @compiler.remembered
+    def divide(frame: Frame, lanes: Lanes, condition: np.ndarray) -> Sides:
         sides = lanes.split(condition)
         frame.charge(2 if None in sides else 15)
-        if in_loop:
-            frame.memo[memo] = condition, lanes, sides
         return sides
+
+    def split(frame: Frame, condition: Value) -> Sides:
+        if type(condition) is Garbage:
+            frame.report_garbage(frame.lanes, condition.origin, "a branch", span)
+            condition = condition.value
+        if type(condition) is np.ndarray and condition.size > 1:
+            return divide(frame, frame.lanes, condition)
+        return (frame.lanes, None) if condition else (None, frame.lanes)
 
     return split
 
 
 @handles(ir.Select)
-def select(builder: Builder, node: ir.Select) -> Code:
-    test, dtype = builder.code(node.condition), node.type
-    inner = list(ir.walk(node.then, node.otherwise))
-    loads = any(each.effects.access for each in inner)
+def select(compiler: ClosureCompiler, node: ir.Select) -> Closure[Value]:
+    test, split, dtype = compiler.value(node.condition), splitter(compiler, node.span), node.type
+    then, otherwise = _announced(compiler, node.then), _announced(compiler, node.otherwise)
+    effects = [each.effects for each in ir.walk(node.then, node.otherwise)]
+    loads = any(each.access for each in effects)
     # A side that loads nothing and counts no flops can run for all threads, which saves dividing them.
-    masked = loads or any(each.effects.flops for each in inner)
-    then, otherwise = (_announced(builder, side) for side in (node.then, node.otherwise))
-    split, memo, in_loop = splitter(builder), builder.memo(), builder.in_loop and dtype == ir.BOOL
+    masked = loads or any(each.flops for each in effects)
 
-    def both_sides(frame: Frame, condition: Any) -> Any:
-        if type(condition) is not np.ndarray or condition.size == 1:
+    def blend(frame: Frame, condition: np.ndarray, a: Value, b: Value) -> Value:
+        return choose(condition, a, b, dtype)
+
+    combine = compiler.remembered(blend) if dtype == ir.BOOL else blend
+
+    def both_sides(frame: Frame, condition: Value) -> Value:
+        if not (type(condition) is np.ndarray and condition.size > 1):
             return then(frame) if condition else otherwise(frame)
-        if masked:
-            lanes = frame.lanes
-            taken, rest = split(frame, condition)
-            if taken is None or rest is None:
-                return otherwise(frame) if taken is None else then(frame)
-            frame.lanes = taken
-            a = then(frame)
-            frame.lanes = rest
-            b = otherwise(frame)
-            frame.lanes = lanes
-        else:
-            a, b = then(frame), otherwise(frame)
-        if (last := frame.memo[memo]) is not None and last[0] is condition and last[1] is a and last[2] is b:
-            return last[3]
-        result = choose(condition, a, b, dtype)
-        if in_loop:
-            frame.memo[memo] = condition, a, b, result
-        return result
+        if not masked:
+            return combine(frame, condition, then(frame), otherwise(frame))
+        lanes, (taken, rest) = frame.lanes, split(frame, condition)
+        if taken is None or rest is None:
+            return otherwise(frame) if taken is None else then(frame)
+        frame.lanes = taken
+        a = then(frame)
+        frame.lanes = rest
+        b = otherwise(frame)
+        frame.lanes = lanes
+        return combine(frame, condition, a, b)
 
-    def run(frame: Frame) -> Any:
+    def run(frame: Frame) -> Value:
         condition = test(frame)
         if type(condition) is not Garbage:
             return both_sides(frame, condition)
         if loads:
-            return both_sides(frame, frame.sound(condition, "a branch", node.span))
+            frame.report_garbage(frame.lanes, condition.origin, "a branch", node.span)
+            return both_sides(frame, condition.value)
         value, origin = split_garbage(both_sides(frame, condition.value))
         return with_origin(value, np.maximum(origin, condition.origin), dtype)
 
     return run
 
 
-def _announced(builder: Builder, side: ir.Expr) -> Code:
-    code = builder.code(side)
-    if isinstance(side, ir.Const | ir.Var):
-        return code
-    announce = builder.announce([side])
-    return lambda frame: announce(frame) or code(frame)
+def _announced(compiler: ClosureCompiler, side: ir.Expr) -> Closure[Value]:
+    value = compiler.value(side)
+    return value if isinstance(side, ir.Const | ir.Var) else announcing(compiler, side, value)
+
+
+def announcing(compiler: ClosureCompiler, node: ir.Node, value: Closure[Value]) -> Closure[Value]:
+    """`value`, announced as `node` each time that it is evaluated."""
+    announce = compiler.announce([node])
+
+    def run(frame: Frame) -> Value:
+        announce(frame)
+        return value(frame)
+
+    return run
 
 
 @handles(ir.Extent)
-def extent(builder: Builder, node: ir.Extent) -> Code:
-    array, axis = builder.code(node.array), node.axis
+@for_each_array
+def extent(compiler: ClosureCompiler, node: ir.Extent) -> Closure[Integer]:
+    array, axis = compiler.view(node.array), node.axis
     if axis is None:
         return lambda frame: array(frame).size(INTEGERS)
     return lambda frame: array(frame).shape[axis]
 
 
 @handles(ir.Stride)
-def stride(builder: Builder, node: ir.Stride) -> Code:
-    array = builder.code(node.array)
+@for_each_array
+def stride(compiler: ClosureCompiler, node: ir.Stride) -> Closure[Integer]:
+    array = compiler.view(node.array)
     return lambda frame: array(frame).strides[node.axis]
 
 
-def _integer(builder: Builder, node: ir.Expr) -> Code:
-    """Code for a number that shapes a view. Like an index, it must be sound."""
-    code = builder.code(node)
-    spans = (getattr(each, "span", None) for each in ir.walk(node))
-    span = next(filter(None, spans), Span("", 0))
-    return lambda frame: frame.sound(code(frame), "an index", span)
-
-
 def _view_maker(
-    builder: Builder, array: ir.ArrayExpr, parts: Iterable[ir.Expr], make: Callable[..., ArrayView]
-) -> Code:
-    """Code for `make(view, *parts)`. A loop that asks for the same view gets the very same one, so that the
-    accesses through it keep their plans."""
-    codes, memo = [builder.code(array), *(_integer(builder, part) for part in parts)], builder.memo()
-
-    def run(frame: Frame) -> ArrayView:
-        operands, last = [code(frame) for code in codes], frame.memo[memo]
-        if last is None or not all(map(is_, operands, last.operands)):
-            last = frame.memo[memo] = LastView(operands, make(*operands))
-        return last.view
-
-    return run
-
-
-class LastView(NamedTuple):
-    operands: list[Any]
-    view: ArrayView
+    compiler: ClosureCompiler, of: ir.ArrayExpr, parts: Iterable[ir.Expr], make: Callable[..., ArrayView]
+) -> Closure[ArrayView]:
+    """For `make(frame, view, *parts)`. Like indices, the parts must be sound. The view is remembered, so that
+    the accesses through it keep their plans."""
+    array, numbers = compiler.view(of), [compiler.integer(part) for part in parts]
+    view, span = compiler.remembered(make), compiler.span
+    return lambda frame: view(
+        frame, array(frame), *[frame.sound(n(frame), "an index", span) for n in numbers]
+    )
 
 
 @handles(ir.Slice)
-def sliced(builder: Builder, node: ir.Slice) -> Code:
-    def make(view: ArrayView, *numbers: Any) -> ArrayView:
+def sliced(compiler: ClosureCompiler, node: ir.Slice) -> Closure[ArrayView]:
+    def make(frame: Frame, view: ArrayView, *numbers: Integer) -> ArrayView:
         rest = iter(numbers)
         axes = [Range(*islice(rest, 3)) if isinstance(axis, ir.Cut) else next(rest) for axis in node.axes]
         return view.sliced(INTEGERS, axes, node.wraps)
 
     parts = ((a.start, a.length, a.step) if isinstance(a, ir.Cut) else (a,) for a in node.axes)
-    return _view_maker(builder, node.array, chain(*parts), make)
+    return _view_maker(compiler, node.array, chain(*parts), make)
 
 
 @handles(ir.Restride)
-def restrided(builder: Builder, node: ir.Restride) -> Code:
-    def make(view: ArrayView, offset: Any, *layout: Any) -> ArrayView:
+def restrided(compiler: ClosureCompiler, node: ir.Restride) -> Closure[ArrayView]:
+    def make(frame: Frame, view: ArrayView, offset: Integer, *layout: Integer) -> ArrayView:
         shape, strides = layout[: node.type.ndim], layout[node.type.ndim :]
         return view.restrided(INTEGERS, node.type.dtype, offset, shape, strides)
 
-    return _view_maker(builder, node.array, (node.offset, *node.shape, *node.strides), make)
+    return _view_maker(compiler, node.array, (node.offset, *node.shape, *node.strides), make)
 
 
 @handles(ir.Pointer)
-def pointer(builder: Builder, node: ir.Pointer) -> Code:
-    return _view_maker(
-        builder,
-        node.array,
-        [node.offset],
-        lambda view, offset: view.pointer(INTEGERS, node.type.dtype, offset),
-    )
+def pointer(compiler: ClosureCompiler, node: ir.Pointer) -> Closure[ArrayView]:
+    def make(frame: Frame, view: ArrayView, offset: Integer) -> ArrayView:
+        return view.pointer(INTEGERS, node.type.dtype, offset)
+
+    return _view_maker(compiler, node.array, [node.offset], make)

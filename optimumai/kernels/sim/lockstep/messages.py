@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.sim import faults
-from optimumai.kernels.sim.lockstep.builder import Builder, Code, handles
+from optimumai.kernels.sim.lockstep.compiler import Closure, ClosureCompiler, handles
 from optimumai.kernels.sim.lockstep.frame import Frame
-from optimumai.kernels.sim.lockstep.values import plain, split_garbage
+from optimumai.kernels.sim.lockstep.indices import plain
+from optimumai.kernels.sim.lockstep.representation import split_garbage
 from optimumai.kernels.sim.printing import show
 
 
-def _texts(builder: Builder, parts: tuple[str | ir.Formatted, ...]) -> Callable[[Frame], Iterator[str]]:
-    """Code for the running threads' texts, in the order of their ids. Only those that are asked for are made."""
-    codes = {part: builder.code(part.value) for part in parts if isinstance(part, ir.Formatted)}
+def _texts(compiler: ClosureCompiler, parts: tuple[str | ir.Formatted, ...]) -> Closure[Iterator[str]]:
+    """The running threads' texts, in the order of their ids. Only those that are asked for are made."""
+    codes = {part: compiler.value(part.value) for part in parts if isinstance(part, ir.Formatted)}
 
     def texts(frame: Frame) -> Iterator[str]:
         lanes = frame.lanes
@@ -25,9 +26,7 @@ def _texts(builder: Builder, parts: tuple[str | ir.Formatted, ...]) -> Callable[
         def each() -> Iterator[str]:
             picked = {part: lanes.pick(value) for part, value in values.items()}
             for i in np.lexsort((lanes.threads, lanes.columns)):
-                yield "".join(
-                    part if isinstance(part, str) else show(picked[part][i], part.spec) for part in parts
-                )
+                yield "".join(it if isinstance(it, str) else show(picked[it][i], it.spec) for it in parts)
 
         return each()
 
@@ -35,17 +34,17 @@ def _texts(builder: Builder, parts: tuple[str | ir.Formatted, ...]) -> Callable[
 
 
 @handles(ir.Print)
-def printed(builder: Builder, node: ir.Print) -> Code:
-    texts = _texts(builder, node.parts)
+def printed(compiler: ClosureCompiler, node: ir.Print) -> Closure[None]:
+    texts = _texts(compiler, node.parts)
     return lambda frame: frame.machine.printer.add(texts(frame), frame.lanes.count)
 
 
 @handles(ir.Assert)
-def asserted(builder: Builder, node: ir.Assert) -> Code:
-    test, texts = builder.code(node.condition), _texts(builder, node.message)
+def asserted(compiler: ClosureCompiler, node: ir.Assert) -> Closure[None]:
+    test, texts = compiler.integer(node.condition), _texts(compiler, node.message)
 
     def run(frame: Frame) -> None:
-        if failing := frame.where(np.logical_not(frame.sound(test(frame), "a branch", node.span))):
+        if failing := frame.where(np.logical_not(plain(frame.sound(test(frame), "a branch", node.span)))):
             frame.lanes = failing
             finding = faults.assertion(node.span, next(texts(frame)), failing.leader(), failing.count)
             raise frame.machine.faults.stop(finding)

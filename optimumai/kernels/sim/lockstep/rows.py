@@ -6,28 +6,31 @@ read many steps ahead, and one that it only writes, from one place, is written m
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable
-from typing import Any
 
 import numpy as np
 
+from optimumai.kernels.ir.analysis import Facts
 from optimumai.kernels.sim.events import Access
-from optimumai.kernels.sim.lanes import spread
-from optimumai.kernels.sim.memory.allocations import Memory
+from optimumai.kernels.sim.lanes import Plain, spread
+from optimumai.kernels.sim.memory.allocations import Array, Memory
 
-Reader = Callable[[int], Any]
-Writer = Callable[[int, Any], None]
+CellReader = Callable[[int], Plain]
+CellWriter = Callable[[int, Plain], None]
 
 FEWEST_STEPS, MOST_STEPS, MOST_ELEMENTS = 8, 32, 1 << 20
 KEPT_BYTES = 64 << 20  # of what was read ahead: a second pass over the same rows finds it ready
 THREADS_TURNED_AT_ONCE = 256  # a transpose is quick while it fits the CPU's first cache
 
 
-class Rows:
+class RowBuffers:
     """The buffers of one chunk."""
 
-    def __init__(self, only_written: set[Memory]) -> None:
-        self._only_written = only_written
+    def __init__(self, facts: Facts, arrays: dict[str, Array]) -> None:
+        touches = Counter(arrays[root].memory for root in facts.accessed)
+        stored = (arrays[root].memory for root in facts.stored_in_loops)
+        self._only_written = {it for it in stored if it.space == "global" and touches[it] == 1}
         self._ahead: dict[Hashable, list[np.ndarray]] = {}
         self._ahead_bytes = 0
         self._behind: dict[Memory, Callable[[], None]] = {}
@@ -36,13 +39,13 @@ class Rows:
         while self._behind:
             self._behind.popitem()[1]()
 
-    def reader(self, read: Reader, flat: np.ndarray, access: Access) -> Reader:
+    def reader(self, read: CellReader, flat: np.ndarray, access: Access) -> CellReader:
         if access.memory.mutable or not (steps := _steps(access, flat)):
             return read
         ahead: list[np.ndarray] = []
         start, previous, streak = 0, -2, 0
 
-        def read_ahead(shift: int) -> Any:
+        def read_ahead(shift: int) -> Plain:
             nonlocal ahead, start, previous, streak
             streak, previous = streak + 1 if shift == previous + 1 else 0, shift
             if not 0 <= shift - start < len(ahead):
@@ -64,12 +67,12 @@ class Rows:
         self._ahead_bytes += block.nbytes
         return self._ahead.setdefault(key, list(block))
 
-    def writer(self, write: Writer, flat: np.ndarray, access: Access) -> Writer:
+    def writer(self, write: CellWriter, flat: np.ndarray, access: Access) -> CellWriter:
         memory, behind = access.memory, self._behind
         if memory not in self._only_written:
             return write
         steps = _steps(access, flat)
-        waiting: list[Any] = []
+        waiting: list[Plain] = []
         start = 0
 
         def flush() -> None:
@@ -81,7 +84,7 @@ class Rows:
                     write(start + step, value)
             waiting.clear()
 
-        def write_behind(shift: int, value: Any) -> None:
+        def write_behind(shift: int, value: Plain) -> None:
             nonlocal start
             if not 0 < len(waiting) == shift - start < steps:
                 if memory in behind:
@@ -119,7 +122,7 @@ def _gather_runs(flat: np.ndarray, first: np.ndarray, length: int) -> np.ndarray
     return result.reshape(length, *first.shape)
 
 
-def _scatter_runs(flat: np.ndarray, access: Access, values: list[Any]) -> None:
+def _scatter_runs(flat: np.ndarray, access: Access, values: list[Plain]) -> None:
     lanes, runs = access.lanes, _runs(flat, len(values))
     block = np.array([spread(value, lanes.shape).ravel() for value in values], flat.dtype)
     for at in range(0, lanes.count, THREADS_TURNED_AT_ONCE):

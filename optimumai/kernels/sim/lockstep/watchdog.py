@@ -2,65 +2,75 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from optimumai.kernels.diagnostics.spans import Span
-from optimumai.kernels.ir.views import View
 from optimumai.kernels.sim import faults
+from optimumai.kernels.sim.lockstep.deadlock import MemoryProbe
 from optimumai.kernels.sim.lockstep.frame import Frame, Slots
-from optimumai.kernels.sim.lockstep.values import Choice, plain, split_garbage
+from optimumai.kernels.sim.lockstep.indices import plain
+from optimumai.kernels.sim.lockstep.merging import ARRAYS
+from optimumai.kernels.sim.lockstep.representation import Held, split_garbage
 from optimumai.kernels.sim.memory.allocations import Memory
 
 ROUNDS_BETWEEN_LOOKS = 16
 EARLY_LOOKS = 8  # a round of atomics is dear, so such a loop is looked at in each of its first rounds too
 
 
-class Watchdog:
-    """`slots` and `memories` are all that steers the loop. A `lone` loop hangs on nothing that others can change."""
+class LoopState(NamedTuple):
+    """Where all that steers a loop is kept."""
 
-    def __init__(self, span: Span, slots: Slots, memories: list[Memory], lone: bool) -> None:
+    slots: Slots
+    memories: list[Memory]
+    lone: bool  # it hangs on nothing that other threads can change
+
+
+class Watchdog:
+    def __init__(self, span: Span, state: LoopState) -> None:
         self._span = span
-        self._slots = slots
-        self._memories = memories
-        self._lone = lone
+        self._state = state
         self._looks = 0
         self._count = 0
-        self._values: list[Any] = []
+        self._values: dict[int, Held] = {}
         self._contents: dict[Memory, np.ndarray] | None = None
-        self._probe: Any = None
+        self._probe: MemoryProbe | None = None
 
     def look(self, frame: Frame) -> None:
-        """May leave the running threads behind (see standstill.py)."""
-        values, count = [frame.values[slot] for slot, _ in self._slots], frame.lanes.count
+        """May leave the running threads behind (see deadlock.py)."""
+        values, count = frame.save(self._state.slots), frame.lanes.count
         if self._looks:
-            self._compare(frame, values)
+            self._compare(frame)
         self._looks += 1
         if self._looks & self._looks - 1 == 0:
             self._values, self._count, self._contents, self._probe = values, count, None, None
 
-    def _compare(self, frame: Frame, values: list[Any]) -> None:
-        stuck = frame.lanes
-        for now, before, (_, dtype) in zip(values, self._values, self._slots, strict=True):
-            if (stuck := stuck.where(np.atleast_2d(_same(now, before, dtype)))) is None:
+    def _compare(self, frame: Frame) -> None:
+        stuck, span = frame.lanes, self._span
+        for slot, dtype in self._state.slots.items():
+            if (same := stuck.where(_same(frame.values[slot], self._values[slot], dtype))) is None:
                 return
-        if self._lone:
-            raise frame.machine.faults.stop(faults.endless_loop(self._span, stuck.leader(), stuck.count))
+            stuck = same
+        if self._state.lone:
+            raise frame.machine.faults.stop(faults.endless_loop(span, stuck.leader(), stuck.count))
         if stuck.count < self._count:
             return
         # Copying memory is dear, so it waits until the variables alone have repeated once.
         if self._contents is None:
-            self._contents = {memory: memory.raw.copy() for memory in self._memories}
-            self._probe = frame.standstill and frame.standstill.probe(self._contents)
+            self._contents = {memory: memory.raw.copy() for memory in self._state.memories}
+            self._probe = frame.proof.probe(self._contents) if frame.proof else None
         elif all(np.array_equal(memory.raw, before) for memory, before in self._contents.items()):
-            if frame.standstill is None:
-                raise faults.Waiting(self._span)
-            frame.standstill.leave_spinning(frame, self._span, self._probe)
+            if frame.proof is None or self._probe is None:
+                raise faults.Waiting(span)
+            if not self._probe.contents:
+                raise frame.machine.faults.stop(faults.endless_loop(span, stuck.leader(), stuck.count))
+            frame.proof.add_spinning(span, frame.lanes, self._probe)
+            frame.leave_behind(frame.lanes)
 
 
-def _same(a: Any, b: Any, dtype: np.dtype) -> Any:
-    if a is b or a is None or b is None or not {View, Choice}.isdisjoint((type(a), type(b))):
-        return a is b
+def _same(a: Held, b: Held, dtype: np.dtype) -> np.ndarray:
+    if a is b or a is None or b is None or isinstance(a, ARRAYS) or isinstance(b, ARRAYS):
+        return np.atleast_2d(a is b)
     a, b = (plain(split_garbage(value)[0], dtype) for value in (a, b))
-    return (a == b) | ((a != a) & (b != b))
+    return np.atleast_2d((a == b) | ((a != a) & (b != b)))

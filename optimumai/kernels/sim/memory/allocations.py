@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,12 +20,12 @@ from optimumai.kernels.ir.views import View
 
 WIDEST_CELL = 8
 State = Literal["live", "null", "freed"]
+Cells = TypeVar("Cells", int, np.ndarray)
 
 
 def cell_bytes(dtype: np.dtype) -> int:
     """The widest cell that no value of this type, or field of this record, starts or ends inside."""
-    fields: Any = dtype.base.fields or {}
-    parts = [math.gcd(field[1], cell_bytes(field[0])) for field in fields.values()]
+    parts = [math.gcd(offset, cell_bytes(kind)) for kind, offset, *_ in (dtype.base.fields or {}).values()]
     return math.gcd(WIDEST_CELL, dtype.base.itemsize, *parts)
 
 
@@ -40,29 +40,39 @@ class Memory:
         self.raw = raw  # flat uint8
         self.cell_size = cell_size
         self.columns = columns
-        self.cells = raw.size // (cell_size * columns)
+        self.slots = raw.size // cell_size
+        self.cells = self.slots // columns
         self.bits = np.dtype(f"u{cell_size}")
-        self.address = 0  # of cell 0, in bytes from a 256-byte boundary
+        self.address = 0  # of cell 0, in bytes from a 256-byte boundary: a multiple of the cell size
         self.state: State = "live"  # what a null or dangling pointer leads to has no bytes
         self.packed = False  # it holds packed records, so no single access to it is misaligned
         self.mutable = True  # False when the kernel cannot write it: then it needs no race check
         self.unwritten: np.ndarray | None = None  # a flag per slot, while any slot has never been written
-        self.origins: np.ndarray | None = (
-            None  # per slot, once a garbage value is stored here (see garbage.py)
-        )
+        self.origins: np.ndarray | None = None  # per slot, once garbage is stored here (see garbage.py)
         self.life = 0  # how often cells have become unwritten again
 
     @classmethod
     def blank(cls, space: Space, size: int, cell_size: int, columns: int, tracked: bool) -> Memory:
         memory = cls(space, np.zeros(size // cell_size * cell_size * columns, np.uint8), cell_size, columns)
         if tracked:
-            memory.unwritten = np.ones(memory.cells * columns, np.bool_)
+            memory.unwritten = np.ones(memory.slots, np.bool_)
         return memory
 
-    def forget(self, columns: Any) -> None:
+    def starts(self, dtype: np.dtype, elements: int = 1) -> range:
+        """The byte offsets at which an access is inside, and aligned. The widest instruction moves 16 bytes."""
+        size = dtype.itemsize * elements
+        alignment = min(size, 16) if elements > 1 else 1 if self.packed else dtype.alignment
+        step = max(alignment, self.cell_size)
+        return range(-self.address % step, self.cells * self.cell_size - size + 1, step)
+
+    def expect_garbage(self) -> None:
+        if self.origins is None:
+            self.origins = np.zeros(self.slots, np.int64)
+
+    def forget(self, columns: int | slice | np.ndarray) -> None:
         """Every cell of these columns is unwritten again."""
         if self.unwritten is None:
-            self.unwritten = np.zeros(self.cells * self.columns, np.bool_)
+            self.unwritten = np.zeros(self.slots, np.bool_)
         self.unwritten.reshape(self.cells, self.columns)[:, columns] = True
         self.life += 1
 
@@ -80,6 +90,9 @@ class Memory:
         pieces = np.ascontiguousarray(values).view(self.bits).reshape(values.size, -1)
         for k in range(pieces.shape[1]):
             self.scatter(shift + k, slots, pieces[:, k])
+
+
+Cell = tuple[Memory, int]  # a slot of a memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,12 +113,12 @@ class Array:
         strides = tuple(step * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         return cls(label, memory, dtype, shape, strides)
 
-    def view(self) -> View[Array, int]:
+    def view(self) -> View[Array, Any]:
         size = self.memory.cell_size
         strides = tuple([stride * size for stride in self.strides])
         return View(self, self.dtype, self.offset * size, self.shape, strides)
 
-    def index_of(self, cell: Any) -> tuple[Any, ...]:
+    def index_of(self, cell: Cells) -> tuple[Cells, ...]:
         """The index of the element that holds this cell (an int, or an array of them)."""
         axes = list(enumerate(zip(self.shape, self.strides, strict=True)))
         rest = cell - self.offset - sum(min(0, (size - 1) * stride) for _, (size, stride) in axes)
@@ -141,7 +154,7 @@ def fresh_array(shape: int | tuple[int, ...], dtype: DTypeLike, order: Literal["
 
 
 def owner_of(array: np.ndarray) -> np.ndarray:
-    owner: Any = array
+    owner: object = array
     # `as_strided` puts an object that is no array into the chain of bases.
     while (owner := getattr(owner, "base", None)) is not None:
         if isinstance(owner, np.ndarray):
@@ -156,16 +169,13 @@ def address_of(array: np.ndarray) -> int:
 def _flags_of(view: np.ndarray) -> np.ndarray | None:
     """The view's flags, with one more axis for the cells of an element."""
     owner = owner_of(view)
-    if not hasattr(owner, "unwritten_cells") or view.size == 0:
+    if not (isinstance(owner, FreshMemory) and hasattr(owner, "unwritten_cells")) or view.size == 0:
         return None
-    assert isinstance(owner, FreshMemory)
     start = address_of(view) - address_of(owner)
     owner.narrow_flags(math.gcd(owner.flags_cell_size, start, view.itemsize, *view.strides))
     size = owner.flags_cell_size
-    strides = (*(stride // size for stride in view.strides), 1)
-    return np.ndarray(
-        (*view.shape, view.itemsize // size), np.bool_, owner.unwritten_cells, start // size, strides
-    )
+    shape, strides = (*view.shape, view.itemsize // size), (*(stride // size for stride in view.strides), 1)
+    return np.ndarray(shape, np.bool_, owner.unwritten_cells, start // size, strides)
 
 
 def unwritten(view: np.ndarray) -> np.ndarray:
@@ -174,7 +184,7 @@ def unwritten(view: np.ndarray) -> np.ndarray:
     return np.zeros(view.shape, np.bool_) if flags is None else np.asarray(flags.any(axis=-1))
 
 
-def mark_written(view: np.ndarray, written: Any = True) -> None:
+def mark_written(view: np.ndarray, written: bool | np.bool_ | np.ndarray = True) -> None:
     """Record a write from the host. `written` may be an array, to carry the state along with a copy."""
     flags = _flags_of(view)
     if flags is not None:

@@ -11,15 +11,8 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from optimumai.kernels.ir import Space
-from optimumai.kernels.sim.memory.allocations import (
-    Array,
-    FreshMemory,
-    Memory,
-    address_of,
-    cell_bytes,
-    is_packed,
-    owner_of,
-)
+from optimumai.kernels.sim.memory import allocations
+from optimumai.kernels.sim.memory.allocations import Array, FreshMemory, Memory, address_of, owner_of
 
 ALIGNMENT = 256  # of every allocation on a GPU
 KEPT_INPUT_BYTES = 8 << 20  # an input up to this size is copied, so a replay survives later changes to it
@@ -46,15 +39,11 @@ class GlobalMemory:
             memory = _map_memory(group, low, high)
             for host in group:
                 data, size = host.data, memory.cell_size
-                self.arrays[host.name] = Array(
-                    host.label,
-                    memory,
-                    data.dtype,
-                    data.shape,
-                    tuple(stride // size for stride in data.strides),
-                    (address_of(data) - low) // size,
-                    data.flags.writeable and host.space == "global",
-                )
+                strides = tuple(stride // size for stride in data.strides)
+                offset = (address_of(data) - low) // size
+                writable = data.flags.writeable and host.space == "global"
+                array = Array(host.label, memory, data.dtype, data.shape, strides, offset, writable)
+                self.arrays[host.name] = array
 
     def bytes_to_track(self) -> int:
         """Roughly what the snapshot and the race shadows will take."""
@@ -113,9 +102,10 @@ class Snapshot:
 
     def _blank_like(self, memory: Memory) -> np.ndarray:
         size = memory.address + memory.raw.size
+        dtype = np.dtype([("byte", np.uint8)] if memory.packed else np.uint8)  # so that it is packed too
         if memory not in self._flags:
-            return np.zeros(size, np.uint8)
-        owner = FreshMemory(size, np.uint8)
+            return np.zeros(size, dtype)
+        owner = FreshMemory(size, dtype)
         owner.flags_cell_size = memory.cell_size
         owner.unwritten_cells = np.pad(self._flags[memory], (memory.address // memory.cell_size, 0))
         return owner
@@ -149,15 +139,14 @@ def _overlapping(hosts: Sequence[HostArray]) -> Iterator[tuple[list[HostArray], 
 
 def _map_memory(group: list[HostArray], low: int, high: int) -> Memory:
     """One flat window on the bytes that these arrays span. Nothing is copied."""
-    cell_size = 0
-    for host in group:
-        types = map(cell_bytes, (host.data.dtype, *host.seen_as))
-        cell_size = math.gcd(cell_size, address_of(host.data) - low, *host.data.strides, *types)
     owner = owner_of(group[0].data)
     start = low - byte_bounds(owner)[0]
+    types = [kind for host in group for kind in (host.data.dtype, *host.seen_as)]
+    distances = [each for host in group for each in (address_of(host.data) - low, *host.data.strides)]
+    cell_size = math.gcd(start, *distances, *map(allocations.cell_bytes, types))
     flags = None
     if isinstance(owner, FreshMemory) and hasattr(owner, "unwritten_cells"):
-        cell_size = math.gcd(cell_size, owner.flags_cell_size, start)
+        cell_size = math.gcd(cell_size, owner.flags_cell_size)
         owner.narrow_flags(cell_size)
         flags = owner.unwritten_cells[start // cell_size : (start + high - low) // cell_size]
     if high > low:
@@ -169,9 +158,7 @@ def _map_memory(group: list[HostArray], low: int, high: int) -> Memory:
     memory = Memory(space, raw, cell_size)
     memory.address = start % ALIGNMENT
     memory.state = owner.state if isinstance(owner, FreshMemory) else "live"
-    memory.packed = is_packed(owner.dtype) or any(
-        is_packed(t) for h in group for t in (h.data.dtype, *h.seen_as)
-    )
+    memory.packed = any(map(allocations.is_packed, (owner.dtype, *types)))
     memory.mutable = any(host.written for host in group)
     memory.unwritten = flags if flags is not None and flags.any() else None
     return memory

@@ -16,8 +16,7 @@ MAX_BATCH = 1 << 18
 def mark(flags: np.ndarray, access: Access, shifts: Collection[int]) -> None:
     lanes = access.lanes
     if lanes.same_in_every_block and access.cells.shape[1] == 1 and lanes.count > FEW:
-        per_thread = access.cells[lanes.rows, 0] if len(access.cells) > 1 else access.cells[0]
-        parts = [per_thread] if access.block_cells is None else [per_thread, access.block_cells[0]]
+        parts = [access.cells_by_row, *([] if access.block_cells is None else access.block_cells)]
         mark_sums(flags, [*map(distinct, parts), offsets_of(access, shifts)])
     else:
         mark_cells(flags, access.slots, offsets_of(access, shifts))
@@ -43,11 +42,8 @@ def mark_sums(flags: np.ndarray, parts: list[np.ndarray]) -> None:
     length = max(lengths)
     longest = lengths.index(length)
     parts[longest] = parts[longest][::length]
-    runs = (
-        np.ndarray((len(flags) - length + 1, length), np.bool_, flags, strides=(1, 1))
-        if length > 1
-        else flags
-    )
+    shape = (len(flags) - length + 1, length)
+    runs = np.ndarray(shape, np.bool_, flags, strides=(1, 1)) if length > 1 else flags
     outer, *others = sorted(parts, key=len, reverse=True)
     inner = reduce(np.add.outer, others).ravel()
     step = max(1, MAX_BATCH // len(inner))

@@ -25,9 +25,8 @@ def as_host(value: Any, keep_gpu: bool = False, depth: int = 0) -> Any:
         return value._make(items) if hasattr(value, "_make") else tuple(items)
     if isinstance(value, np.ndarray):
         if hasattr(value, "mask"):
-            raise _refuse(
-                "a masked array cannot be a kernel's argument", "Pass its .data and .mask separately."
-            )
+            hint = "Pass its .data and .mask separately."
+            raise _refuse("a masked array cannot be a kernel's argument", hint)
         return value.view(np.ndarray)
     if hasattr(type(value), "__simulated_array__"):
         return value.__simulated_array__()
@@ -35,9 +34,8 @@ def as_host(value: Any, keep_gpu: bool = False, depth: int = 0) -> Any:
         if value.__dlpack_device__()[0] == DLPACK_CPU:
             return _from_dlpack(value)
         if not keep_gpu:
-            raise _refuse(
-                "an argument is on a real GPU", 'Copy it to the host, or launch with backend="gpu".'
-            )
+            hint = 'Copy it to the host, or launch with backend="gpu".'
+            raise _refuse("an argument is on a real GPU", hint)
     return value
 
 

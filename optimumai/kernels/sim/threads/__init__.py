@@ -3,9 +3,9 @@
 It is far slower than lockstep, and runs what lockstep cannot judge: threads that wait on one another,
 barriers that only some threads reach, and (`python_program`) kernels that cannot be compiled at all.
 
-    translate   IR to a Python function        thread     what one thread can do
-    scheduler   who runs when                  meetings   barriers and warp operations
-    recorder    batched events for observers   hangs      loops that cannot end
+    translate   IR to a Python function        thread       what one thread can do
+    scheduler   who runs when                  collectives  barriers and warp operations
+    recorder    batched events for observers   hangs        loops that cannot end
 """
 
 from optimumai.kernels.frontends.python.running import current

@@ -1,15 +1,15 @@
 """Where threads wait for one another: barriers, and operations among the lanes of a warp.
 
-A thread that has finished counts as having arrived. No verdict here depends on who ran first: a meeting is
+A thread that has finished counts as having arrived. No verdict here depends on who ran first: a collective is
 judged only when everybody whom it names has arrived or finished, or can no longer come.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,11 +17,9 @@ from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.ir.intrinsics import SHUFFLES, VOTES, BlockVote, WarpKind
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.threads.places import Moment, Place, order_of
-from optimumai.kernels.sim.threads.scalars import fingerprint, plain
-
-if TYPE_CHECKING:
-    from optimumai.kernels.sim.threads.scheduler import Block, Scheduler
-    from optimumai.kernels.sim.threads.thread import Thread
+from optimumai.kernels.sim.threads.recorder import Recorder
+from optimumai.kernels.sim.threads.scalars import Value, fingerprint, plain
+from optimumai.kernels.sim.threads.state import ResidentBlock, ThreadState
 
 
 @dataclass(eq=False)
@@ -31,22 +29,22 @@ class Gathering:
     place: Place
     grid: bool
     vote: BlockVote | None
-    arrived: dict[Thread, Any] = field(default_factory=dict)
+    arrived: dict[ThreadState, bool] = field(default_factory=dict)
 
     @property
-    def first(self) -> Thread:
+    def first(self) -> ThreadState:
         return min(self.arrived, key=lambda thread: thread.id)
 
 
 class Barriers:
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
-        self._gatherings: dict[Block, dict[Place, Gathering]] = {}
-        self._to_judge: dict[Block, None] = {}
-        self.at_grid: dict[Block, Gathering] = {}  # whole blocks that wait for the rest of the grid
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._gatherings: dict[ResidentBlock, dict[Place, Gathering]] = {}
+        self._to_judge: dict[ResidentBlock, None] = {}
+        self.at_grid: dict[ResidentBlock, Gathering] = {}  # whole blocks that wait for the rest of the grid
 
     def arrive(
-        self, thread: Thread, place: Place, grid: bool, vote: BlockVote | None, predicate: Any
+        self, thread: ThreadState, place: Place, grid: bool, vote: BlockVote | None, predicate: bool
     ) -> None:
         block = thread.block
         gatherings = self._gatherings.setdefault(block, {})
@@ -55,12 +53,13 @@ class Barriers:
         gatherings[place].arrived[thread] = predicate
         self._to_judge[block] = None
 
-    def note_exit(self, block: Block) -> None:
+    def note_exit(self, block: ResidentBlock) -> None:
         if block in self._gatherings:
             self._to_judge[block] = None
 
-    def release(self) -> list[Thread]:
-        passing: dict[Place, dict[Block, Gathering]] = defaultdict(dict)
+    def release(self, unfinished: int) -> list[ThreadState]:
+        """A grid barrier waits for all the `unfinished` blocks, started or not."""
+        passing: dict[Place, dict[ResidentBlock, Gathering]] = defaultdict(dict)
         blocks, self._to_judge = self._to_judge, {}
         for block in blocks:
             gathering, *others = self._gatherings[block].values()
@@ -69,11 +68,7 @@ class Barriers:
             if len(gathering.arrived) == block.live:
                 del self._gatherings[block]
                 (self.at_grid if gathering.grid else passing[gathering.place])[block] = gathering
-        if (
-            self.at_grid
-            and len(self.at_grid) == len(self._scheduler.blocks)
-            and not self._scheduler.unstarted
-        ):
+        if self.at_grid and len(self.at_grid) == unfinished:
             first, *others = self.at_grid.values()
             if other := next((other for other in others if other.place is not first.place), None):
                 raise self._mismatch(first, other)
@@ -84,72 +79,70 @@ class Barriers:
         finding = faults.different_barriers(one.place.span, one.first.who, other.place.span, other.first.who)
         return one.first.stop(finding)
 
-    def _pass(self, place: Place, group: dict[Block, Gathering]) -> list[Thread]:
-        threads: list[Thread] = []
+    def _pass(self, place: Place, group: dict[ResidentBlock, Gathering]) -> list[ThreadState]:
+        threads: list[ThreadState] = []
         for block, gathering in sorted(group.items(), key=lambda item: item[0].column):
             if gone := len(block.threads) - block.live:
                 first = next(thread for thread in block.threads if thread.finished)
-                first.report(faults.returned_before_barrier(place.span, first.who, gone))
+                first.machine.faults.add(faults.returned_before_barrier(place.span, first.who, gone))
             if gathering.vote:
-                result = int(
-                    VOTES[gathering.vote](sum(map(bool, gathering.arrived.values())), len(gathering.arrived))
-                )
+                result = int(VOTES[gathering.vote](sum(gathering.arrived.values()), len(gathering.arrived)))
                 for thread in gathering.arrived:
                     thread.result = result
             threads += (thread for thread in block.threads if not thread.finished)
-        recorder = self._scheduler.recorder
-        lanes = recorder.lanes(tuple(thread.position for thread in threads))
-        recorder.send("barrier", place.span, lanes, np.array(sorted(b.column for b in group)), gathering.grid)
+        lanes, columns = self._recorder.synchronise(threads), np.array(sorted(b.column for b in group))
+        for observer in self._recorder.observers:
+            observer.barrier(place.span, lanes, columns, gathering.grid)
         return threads
 
 
 class Arrival(NamedTuple):
-    thread: Thread
+    thread: ThreadState
     place: Place
     moment: Moment
-    value: Any
+    value: Value
     source: int  # the lane that a shuffle reads
 
 
-class Operation(NamedTuple):
+class WarpOperation(NamedTuple):
     place: Place | None  # None for `syncwarp`: since Volta, it may meet one at another place
     kind: WarpKind
     mask: int
 
 
-Warp = tuple["Block", int]  # a block, and the id of the warp's first thread
 Arrivals = dict[int, Arrival]  # by lane
 
 
 class Warps:
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
-        self._waiting: dict[Warp, dict[Operation, Arrivals]] = {}
-        self._to_judge: dict[Warp, None] = {}
-        self._syncing: dict[Place, dict[Thread, int]] = defaultdict(dict)  # all there; each with its mask
-        self._asking_who_is_active: dict[Warp, dict[Moment, list[Thread]]] = {}
+    """A warp goes by its first thread."""
 
-    def arrive(
-        self, thread: Thread, place: Place, moment: Moment, kind: WarpKind, mask: int, value: Any, source: int
-    ) -> None:
-        warp = thread.block, thread.id - thread.lane
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._waiting: dict[ThreadState, dict[WarpOperation, Arrivals]] = {}
+        self._to_judge: dict[ThreadState, None] = {}
+        self._syncing: dict[Place, dict[ThreadState, int]] = defaultdict(
+            dict
+        )  # all there; each with its mask
+        self._asking_who_is_active: dict[ThreadState, dict[Moment, list[ThreadState]]] = {}
+
+    def arrive(self, arrival: Arrival, kind: WarpKind, mask: int) -> None:
+        thread, place = arrival.thread, arrival.place
+        warp = thread.block.threads[thread.id - thread.lane]
         if kind == "activemask":
-            self._asking_who_is_active.setdefault(warp, {}).setdefault(order_of(moment, place), []).append(
-                thread
-            )
+            askers = self._asking_who_is_active.setdefault(warp, {})
+            askers.setdefault(order_of(arrival.moment, place), []).append(thread)
             return
-        operation = Operation(None if kind == "sync" else place, kind, mask)
-        arrivals = self._waiting.setdefault(warp, {}).setdefault(operation, {})
-        arrivals[thread.lane] = Arrival(thread, place, moment, value, source)
+        operation = WarpOperation(None if kind == "sync" else place, kind, mask)
+        self._waiting.setdefault(warp, {}).setdefault(operation, {})[thread.lane] = arrival
         self._to_judge[warp] = None
 
-    def note_exit(self, thread: Thread) -> None:
-        if self._waiting and (warp := (thread.block, thread.id - thread.lane)) in self._waiting:
+    def note_exit(self, thread: ThreadState) -> None:
+        if self._waiting and (warp := thread.block.threads[thread.id - thread.lane]) in self._waiting:
             self._to_judge[warp] = None
 
-    def exchange(self) -> list[Thread]:
+    def exchange(self) -> list[ThreadState]:
         """Complete the shuffles and votes at which all named lanes have arrived."""
-        released: list[Thread] = []
+        released: list[ThreadState] = []
         warps, self._to_judge = self._to_judge, {}
         for warp in warps:
             operations = self._waiting[warp]
@@ -163,7 +156,7 @@ class Warps:
                 del self._waiting[warp]
         return released
 
-    def _complete(self, operation: Operation, arrivals: Arrivals) -> list[Thread]:
+    def _complete(self, operation: WarpOperation, arrivals: Arrivals) -> list[ThreadState]:
         threads = [arrival.thread for arrival in arrivals.values()]
         if operation.kind == "sync":
             self._syncing[arrivals[min(arrivals)].place].update(dict.fromkeys(threads, operation.mask))
@@ -178,23 +171,20 @@ class Warps:
             _vote(operation.kind, arrivals)
         return threads
 
-    def release_syncs(self) -> list[Thread]:
-        released: list[Thread] = []
-        recorder = self._scheduler.recorder
+    def release_syncs(self) -> list[ThreadState]:
+        released: list[ThreadState] = []
         for place, masks in self._syncing.items():
             threads = sorted(masks, key=lambda thread: thread.position)
-            lanes = recorder.lanes(tuple(thread.position for thread in threads))
-            recorder.send(
-                "warp_barrier", place.span, lanes, np.array([masks[thread] for thread in threads])[:, None]
-            )
+            lanes, named = self._recorder.synchronise(threads), np.array([masks[t] for t in threads])[:, None]
+            for observer in self._recorder.observers:
+                observer.warp_barrier(place.span, lanes, named)
             released += threads
         self._syncing.clear()
         return released
 
-    def answer_who_is_active(self) -> list[Thread]:
-        """`activemask` names the lanes that ask at one moment. The earliest go first, so the others can join
-        up."""
-        released: list[Thread] = []
+    def answer_who_is_active(self) -> list[ThreadState]:
+        """`activemask` names the lanes that ask at one moment. The earliest go first, so others can join up."""
+        released: list[ThreadState] = []
         for warp, askers in list(self._asking_who_is_active.items()):
             threads = askers.pop(min(askers))
             for thread in threads:
@@ -204,28 +194,23 @@ class Warps:
                 del self._asking_who_is_active[warp]
         return released
 
-    def check_for_absent_lanes(self, spinning: Collection[Block]) -> None:
-        """Nothing can run. Unless a thread of the block waits on memory, the missing lanes will never
-        come."""
+    def check_for_absent_lanes(self, spinning: Collection[ResidentBlock]) -> None:
+        """Nothing can run. Unless a thread of the block waits on memory, the missing lanes will never come."""
         for warp, operations in self._waiting.items():
-            if warp[0] not in spinning:
+            if warp.block not in spinning:
                 operation, arrivals = min(operations.items(), key=lambda item: min(item[1]))
                 absent = next(thread for thread in _missing(warp, operation, arrivals) if not thread.finished)
                 raise _absent(absent, arrivals)
 
 
-def _missing(warp: Warp, operation: Operation, arrivals: Arrivals) -> list[Thread]:
+def _missing(warp: ThreadState, operation: WarpOperation, arrivals: Arrivals) -> list[ThreadState]:
     if len(arrivals) == WARP_SIZE:
         return []
-    block, first = warp
-    return [
-        t
-        for t in block.threads[first : first + WARP_SIZE]
-        if operation.mask >> t.lane & 1 and t.lane not in arrivals
-    ]
+    threads = warp.block.threads[warp.id : warp.id + WARP_SIZE]
+    return [thread for thread in threads if operation.mask >> thread.lane & 1 and thread.lane not in arrivals]
 
 
-def _check_that_they_left_in_time(finished: list[Thread], arrivals: Arrivals) -> None:
+def _check_that_they_left_in_time(finished: list[ThreadState], arrivals: Arrivals) -> None:
     """A lane that skipped the operation and still had work after it would have been running on a GPU."""
     if finished:
         now = min(order_of(arrival.moment, arrival.place) for arrival in arrivals.values())
@@ -234,14 +219,14 @@ def _check_that_they_left_in_time(finished: list[Thread], arrivals: Arrivals) ->
                 raise _absent(thread, arrivals)
 
 
-def _absent(absent: Thread, arrivals: Arrivals) -> faults.Stop:
-    waiter, place, *_ = arrivals[min(arrivals)]
-    return waiter.stop(faults.absent_lane(place.span, waiter.who, absent.lane, len(arrivals)))
+def _absent(absent: ThreadState, arrivals: Arrivals) -> faults.Stop:
+    first = arrivals[min(arrivals)]
+    return absent.stop(faults.absent_lane(first.place.span, first.thread.who, absent.lane, len(arrivals)))
 
 
 def _vote(kind: WarpKind, arrivals: Arrivals) -> None:
-    key = fingerprint if kind == "match_any" else bool
-    lanes_with: dict[Any, int] = defaultdict(int)
+    key: Callable[[Value], Hashable] = fingerprint if kind == "match_any" else bool
+    lanes_with: dict[Hashable, int] = defaultdict(int)
     for lane, arrival in arrivals.items():
         lanes_with[key(arrival.value)] |= 1 << lane
     present = sum(lanes_with.values())

@@ -11,9 +11,8 @@ import numpy as np
 from optimumai.kernels.diagnostics.findings import Finding
 from optimumai.kernels.sim import lockstep
 from optimumai.kernels.sim.faults import Handover, Stop
-from optimumai.kernels.sim.lockstep.deadlock import Standstill
+from optimumai.kernels.sim.lockstep.deadlock import DeadlockProof
 from optimumai.kernels.sim.machine import Machine
-from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.threads.hangs import Sleep
 
 
@@ -21,22 +20,20 @@ def deadlock_despite(
     later: Sequence[int], machine: Machine, sleeps: Iterable[Sleep], resident: int
 ) -> Finding | None:
     """The deadlock, if the `later` blocks surely free none of the sleepers in the `resident` ones."""
-    standstill = Standstill(resident)
+    proof = DeadlockProof(resident)
     for sleep in sleeps:
-        standstill.add_waiting(sleep.place.span, sleep.thread.who, sleep.cells, sleep.stirs)
+        proof.add_waiting(sleep.place.span, sleep.thread.who, sleep.cells, sleep.stirs)
     settings = replace(machine.settings, blocks=later, checks=False, progress=None)
-    scout = Machine(
-        machine.kernel, machine.dialect, machine.geometry, settings, machine.arguments, [standstill]
-    )
-    scout.ticks = machine.ticks
+    trial = replace(machine, settings=settings, observers=())
+    trial.ticks = machine.ticks
     with _undone(machine), suppress(Handover, Stop):
-        lockstep.run(scout, standstill)
-    return next((finding for finding in scout.faults.findings() if finding.kind == "hang"), None)
+        lockstep.prove_deadlock(trial, proof)
+    return next((finding for finding in trial.faults.findings() if finding.kind == "hang"), None)
 
 
 @contextmanager
 def _undone(machine: Machine) -> Iterator[None]:
-    memories = {each.memory for each in machine.arguments.values() if isinstance(each, Array)}
+    memories = {array.memory for array in machine.arrays.values()}
     parts = [part for m in memories if m.mutable for part in (m.raw, m.unwritten) if part is not None]
     saved = [part.copy() for part in parts]
     try:

@@ -11,26 +11,23 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
-from optimumai.kernels.sim.memory.allocations import Memory
+from optimumai.kernels.sim import faults
+from optimumai.kernels.sim.machine import Machine
+from optimumai.kernels.sim.memory.allocations import Cell, Memory
 from optimumai.kernels.sim.threads import prices
-from optimumai.kernels.sim.threads.places import Place
-
-if TYPE_CHECKING:
-    from optimumai.kernels.sim.threads.scheduler import Scheduler
-    from optimumai.kernels.sim.threads.thread import Thread
-
-Cell = tuple[Memory, int]  # a slot of a memory
+from optimumai.kernels.sim.threads.places import Moment, Place
+from optimumai.kernels.sim.threads.state import ThreadState
 
 MAX_PROBED_CELLS = 4096
 MEMORY_COMPARISONS = 8  # for each saved state of a collective loop, since they read whole arrays
 
 
 @dataclass(frozen=True, eq=False)
-class Loop:
+class WatchedLoop:
     """A `while` loop over one chunk's memory."""
 
     place: Place
@@ -43,10 +40,10 @@ def bits_at(cell: Cell) -> int:
     return memory.raw.view(memory.bits).item(slot)
 
 
-class Probe:
+class CellProbe:
     """The steering cells that a thread has touched since its variables last repeated."""
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: WatchedLoop) -> None:
         self.loop = loop
         self.first: dict[Cell, int] = {}
         self.last: dict[Cell, int] = {}
@@ -70,44 +67,13 @@ class Probe:
                     self.changed.add(memory)
 
     def came_full_circle(self) -> bool:
-        return (
-            not self.spoiled
-            and self.first == self.last
-            and all(bits_at(c) == v for c, v in self.last.items())
-        )
-
-
-class Watch:
-    """One thread's one run of a loop that has no barrier or warp operation."""
-
-    __slots__ = ("loop", "next_save", "saved", "thread")
-
-    def __init__(self, thread: Thread, loop: Loop) -> None:
-        self.thread = thread
-        self.loop = loop
-        self.saved: Hashable = None
-        self.next_save = 0
-        thread.probes.pop(loop, None)
-
-    def see(self, laps: int, variables: Hashable) -> None:
-        thread, loop = self.thread, self.loop
-        if variables == self.saved:
-            probe = thread.probes.get(loop)
-            if probe is not None and probe.came_full_circle():
-                thread.park(probe)
-                thread.probes[loop] = Probe(loop)
-                return
-            if probe is None or probe.spoiled or laps >= self.next_save:
-                thread.probes[loop] = Probe(loop)
-                self.next_save = max(self.next_save, 2 * laps)
-        elif laps >= self.next_save:
-            self.saved, self.next_save = variables, 2 * laps
-            thread.probes.pop(loop, None)
+        back = not self.spoiled and self.first == self.last
+        return back and all(bits_at(cell) == bits for cell, bits in self.last.items())
 
 
 @dataclass(eq=False)
 class Sleep:
-    thread: Thread
+    thread: ThreadState
     place: Place
     cells: dict[Cell, int]  # it wakes when one of them holds something else
     contends: bool
@@ -118,7 +84,7 @@ class Sleepers:
     """The parked threads, filed under the cells that they watch."""
 
     def __init__(self) -> None:
-        self.all: dict[Thread, Sleep] = {}
+        self.all: dict[ThreadState, Sleep] = {}
         self.by_cell: dict[Cell, dict[int, deque[Sleep]]] = {}
         self._written: dict[Cell, None] = {}
 
@@ -132,11 +98,11 @@ class Sleepers:
             if (memory, slot) in self.by_cell:
                 self._written[memory, slot] = None
 
-    def wake(self, sleeps: Iterable[Sleep]) -> list[Thread]:
+    def wake(self, sleeps: Iterable[Sleep]) -> list[ThreadState]:
         return [self.all.pop(sleep.thread).thread for sleep in list(sleeps)]
 
-    def wake_for_writes(self) -> list[Thread]:
-        woken: list[Thread] = []
+    def wake_for_writes(self) -> list[ThreadState]:
+        woken: list[ThreadState] = []
         written, self._written = self._written, {}
         for cell in written:
             queues, now = self.by_cell[cell], bits_at(cell)
@@ -150,7 +116,7 @@ class Sleepers:
                 del self.by_cell[cell]
         return woken
 
-    def _wake_from(self, queue: deque[Sleep]) -> list[Thread]:
+    def _wake_from(self, queue: deque[Sleep]) -> list[ThreadState]:
         woken = []
         while queue:
             sleep = queue.popleft()
@@ -161,11 +127,53 @@ class Sleepers:
         return woken
 
 
+class LoopWatch:
+    """One thread's one run of a loop that has no barrier or warp operation. `probes` are the thread's."""
+
+    def __init__(
+        self, thread: ThreadState, loop: WatchedLoop, probes: dict[WatchedLoop, CellProbe], sleepers: Sleepers
+    ) -> None:
+        self._thread, self._loop, self._probes, self._sleepers = thread, loop, probes, sleepers
+        self._saved: Hashable = None
+        self._next_save = 0
+        probes.pop(loop, None)
+
+    def see(self, laps: int, variables: Hashable) -> None:
+        loop, probes = self._loop, self._probes
+        if variables == self._saved:
+            probe = probes.get(loop)
+            if probe is not None and probe.came_full_circle():
+                self._park(probe)
+                probes[loop] = CellProbe(loop)
+            elif probe is None or probe.spoiled or laps >= self._next_save:
+                probes[loop] = CellProbe(loop)
+                self._next_save = max(self._next_save, 2 * laps)
+        elif laps >= self._next_save:
+            self._saved, self._next_save = variables, 2 * laps
+            probes.pop(loop, None)
+
+    def _park(self, probe: CellProbe) -> None:
+        thread, place = self._thread, self._loop.place
+        cells = {(memory, at): bits for (memory, at), bits in probe.last.items() if memory.space != "local"}
+        if not cells:
+            raise thread.stop(faults.endless_loop(place.span, thread.who))
+        self._sleepers.add(Sleep(thread, place, cells, probe.contends, self._loop.stirs | probe.changed))
+        thread.wait()
+
+
+class LoopHead(NamedTuple):
+    """A thread's state as it begins a round of a collective loop."""
+
+    loop: WatchedLoop
+    outer: Moment  # of the loops around it
+    variables: Hashable
+
+
 @dataclass
 class Saved:
-    states: dict[Thread, Hashable]
+    states: dict[ThreadState, LoopHead]
     round: int
-    population: tuple[int, int]
+    population: Hashable
     visits_left: int
     window: int
     contents: dict[Memory, np.ndarray] | None = None
@@ -173,48 +181,48 @@ class Saved:
 
 
 class Checkpoint:
-    """Threads of collective loops wait at the loop's head until nothing else can run, and are then
-    compared."""
+    """Threads of collective loops wait at the loop's head until nothing else can run, and are then compared."""
 
-    def __init__(self, scheduler: Scheduler) -> None:
-        self.waiting: dict[Thread, tuple[Loop, Hashable]] = {}
-        self._scheduler = scheduler
-        self._saved: dict[frozenset[Loop], Saved] = {}
+    def __init__(self, machine: Machine) -> None:
+        self.waiting: dict[ThreadState, LoopHead] = {}
+        self._machine = machine
+        self._saved: dict[frozenset[WatchedLoop], Saved] = {}
 
-    def loops(self) -> frozenset[Loop]:
-        return frozenset(loop for loop, _ in self.waiting.values())
+    def loops(self) -> frozenset[WatchedLoop]:
+        return frozenset(head.loop for head in self.waiting.values())
 
-    def release(self) -> list[Thread]:
+    def release(self) -> list[ThreadState]:
         threads, self.waiting = list(self.waiting), {}
         return threads
 
-    def repeats(self) -> bool:
-        """Whether these threads have been exactly here before, and nobody else has run since."""
-        loops, population = self.loops(), self._scheduler.population()
+    def repeats(self, round_: int, population: Hashable, live: Iterable[ThreadState]) -> bool:
+        """Whether these threads have been exactly here before, and no other `live` one has run since.
+
+        `population` must change whenever a thread starts or ends.
+        """
+        loops = self.loops()
         saved = self._saved.get(loops)
         if saved is None or saved.population != population:
             window = 1
         else:
-            if saved.states == self.waiting and self._same_memory(saved, loops) and self._ran_alone(saved):
-                return True
+            if saved.states == self.waiting and self._same_memory(saved, loops, round_):
+                if all(thread in self.waiting or thread.last_round <= saved.round for thread in live):
+                    return True
             saved.visits_left -= 1
             if saved.visits_left >= 0:
                 return False
             window = 2 * saved.window
-        self._saved[loops] = Saved(dict(self.waiting), self._scheduler.round, population, window, window)
+        self._saved[loops] = Saved(dict(self.waiting), round_, population, window, window)
         return False
 
-    def _ran_alone(self, saved: Saved) -> bool:
-        return all(t in self.waiting or t.last_round <= saved.round for t in self._scheduler.live_threads())
-
-    def _same_memory(self, saved: Saved, loops: frozenset[Loop]) -> bool:
+    def _same_memory(self, saved: Saved, loops: frozenset[WatchedLoop], round_: int) -> bool:
         memories = {memory for loop in loops for memory in loop.steered_by}
         if saved.comparisons_left == 0:
             return False
         saved.comparisons_left -= 1
-        self._scheduler.machine.ticks += sum(memory.raw.size for memory in memories) // prices.BYTES_PER_TICK
+        self._machine.ticks += sum(memory.raw.size for memory in memories) // prices.BYTES_PER_TICK
         if saved.contents is None:
             saved.contents = {memory: memory.raw.copy() for memory in memories}
-            saved.round = self._scheduler.round
+            saved.round = round_
             return False
         return all(np.array_equal(memory.raw, raw) for memory, raw in saved.contents.items())

@@ -8,30 +8,39 @@ falls between two threads of a warp: that is why this engine's warp counts are c
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from optimumai.kernels.sim.events import Access, Listener, Work
 from optimumai.kernels.sim.lanes import Chunk, Lanes
-from optimumai.kernels.sim.machine import Machine
+from optimumai.kernels.sim.machine import Machine, Observer
 from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.threads import prices
-from optimumai.kernels.sim.threads.places import Moment, Place
+from optimumai.kernels.sim.threads.places import Moment, Place, order_of
+from optimumai.kernels.sim.threads.state import ThreadState
 
-BRANCH, PRINT = "branch", "print"
 MAX_RECORDS = 1 << 17
 RECORDS_PER_GROUP = 8  # what a group itself weighs
 TICKS_BETWEEN_COUNTS = 10_000 * prices.STEP
 MAX_KEPT_LANES = 64
 
 Positions = tuple[int, ...]  # a thread's position in its chunk is `column * block size + thread`
+GroupKey = tuple[Moment, Place, Array | Literal["branch", "print"]]
 
 
-@dataclass
-class Pattern:
+class Group:
+    """What some threads did at one place and moment, by their positions, in the order in which they did it."""
+
+    __slots__ = ("cells", "values")
+
+    def __init__(self) -> None:
+        self.cells: dict[int, int] = {}  # of an access
+        self.values: dict[int, object] = {}  # what was moved or printed, or whether a branch was taken
+
+
+class SentAccess(NamedTuple):
     """The last access at a place. A loop usually repeats it with another shift."""
 
     array: Array
@@ -42,18 +51,19 @@ class Pattern:
 
 class Recorder:
     def __init__(self, machine: Machine, chunk: Chunk, works: Sequence[Work]) -> None:
-        # A record is (position, cell, value) for an array, else (position, taken) or (position, text).
-        self.groups: dict[tuple[Moment, Place, Array | str], list[tuple[Any, ...]]] = defaultdict(list)
+        self.groups: dict[GroupKey, Group] = defaultdict(Group)
+        self.observers = machine.observers
         self._machine = machine
         self._chunk = chunk
         self._works = works
         self._finished: dict[int, list[int]] = {}
-        self._patterns: dict[Place, Pattern] = {}
+        self._sent: dict[Place, SentAccess] = {}
         self._lanes: dict[Positions, Lanes] = {}
         self._next_count = 0
-        self._on_branch = machine.handlers("branch")
+        self._on_arithmetic = machine.watching(Observer.arithmetic)
+        self._on_branch = machine.watching(Observer.branch)
 
-    def lanes(self, positions: Positions) -> Lanes:
+    def _lanes_at(self, positions: Positions) -> Lanes:
         if positions not in self._lanes:
             if len(self._lanes) >= MAX_KEPT_LANES:
                 self._lanes.clear()
@@ -64,60 +74,58 @@ class Recorder:
         columns, threads = np.divmod(positions, self._chunk.shape[0])
         return self._chunk.packed(threads, columns)
 
-    def send(self, event: str, *arguments: Any) -> None:
-        """An event that orders accesses, so all earlier ones go first."""
+    def synchronise(self, threads: Iterable[ThreadState]) -> Lanes:
+        """The lanes for an event that orders accesses, so all earlier ones are sent first."""
+        lanes = self._lanes_at(tuple(thread.position for thread in threads))
         self.flush()
         self._machine.ticks += prices.NEW_EVENT
-        for handler in self._machine.handlers(event):
-            handler(*arguments)
+        return lanes
 
     def is_full(self) -> bool:
         if self._machine.ticks < self._next_count:
             return False
         self._next_count = self._machine.ticks + TICKS_BETWEEN_COUNTS
-        return len(self.groups) * RECORDS_PER_GROUP + sum(map(len, self.groups.values())) > MAX_RECORDS
+        return sum(RECORDS_PER_GROUP + len(group.values) for group in self.groups.values()) > MAX_RECORDS
 
     def flush(self) -> None:
-        groups = sorted(self.groups.items(), key=lambda item: (*item[0][0], item[0][1].number))
-        self.groups.clear()
-        for (_, place, subject), records in groups:
+        for key in sorted(self.groups, key=_program_order):
+            (_, place, subject), group = key, self.groups.pop(key)
             if isinstance(subject, Array):
-                self._send_access(place, subject, records)
-            elif subject == BRANCH:
-                self._send_branch(place, records)
+                self._send_access(place, subject, group)
+            elif subject == "branch":
+                self._send_branch(place, group)
             else:
-                self._machine.printer.add((text for _, text in sorted(records)), len(records))
+                texts = (str(group.values[position]) for position in sorted(group.values))
+                self._machine.printer.add(texts, len(group.values))
 
-    def _send_access(self, place: Place, array: Array, records: list[tuple[Any, ...]]) -> None:
-        site = place.site
+    def _send_access(self, place: Place, array: Array, group: Group) -> None:
+        site, cells, values = place.site, group.cells, group.values
         assert site is not None
-        if site.kind != "atomic":  # atomics stay in the order in which they happened
-            records.sort()
-        positions, cells, values = zip(*records, strict=True)
-        shift = min(cells)
-        relative = [cell - shift for cell in cells]
-        last = self._patterns.get(place)
+        positions = tuple(cells if site.kind == "atomic" else sorted(cells))  # atomics keep their true order
+        shift = min(cells.values())
+        relative = [cells[position] - shift for position in positions]
+        last = self._sent.get(place)
         if last is None or last.array is not array or last.positions != positions or last.cells != relative:
-            access = Access(site, array, self.lanes(positions), np.array(relative)[:, None])
-            last = self._patterns[place] = Pattern(
-                array, positions, relative, self._machine.listeners(access)
-            )
+            access = Access(site, array, self._lanes_at(positions), np.array(relative)[:, None])
+            last = self._sent[place] = SentAccess(array, positions, relative, self._machine.listeners(access))
             self._machine.ticks += prices.NEW_EVENT
         self._machine.ticks += prices.REPEATED_EVENT
         if last.listeners:
-            columns = np.array(values, site.dtype).reshape(len(records), -1)
+            columns = np.array([values[it] for it in positions], site.dtype).reshape(len(positions), -1)
             sent = columns if site.elements == 1 else tuple(np.hsplit(columns, site.elements))
             for listener in last.listeners:
                 listener(shift, sent)
 
-    def _send_branch(self, place: Place, records: list[tuple[Any, ...]]) -> None:
+    def _send_branch(self, place: Place, group: Group) -> None:
         self._machine.ticks += prices.QUIET_EVENT
-        if self._on_branch and 0 < sum(taken for _, taken in records) < len(records):
-            positions, outcomes = zip(*sorted(records), strict=True)
-            lanes, bits = self.lanes(positions), np.array(outcomes)[:, None]
+        if len(set(group.values.values())) > 1:
+            positions = tuple(sorted(group.values))
+            lanes, bits = self._lanes_at(positions), np.array([group.values[it] for it in positions])[:, None]
+            taken, rest = lanes.where(bits), lanes.where(~bits)
+            assert taken and rest
             self._machine.ticks += prices.NEW_EVENT
-            for handler in self._on_branch:
-                handler(place.span, lanes, lanes.where(bits), lanes.where(~bits))
+            for observer in self._on_branch:
+                observer.branch(place.span, lanes, taken, rest)
 
     def add_work(self, position: int, times: list[int]) -> None:
         """A thread has finished, having run each `Work` this many times."""
@@ -126,8 +134,7 @@ class Recorder:
     def flush_work(self) -> None:
         """Send each `Work` in layers: all who ran it at least once, those who ran it more, and so on."""
         finished, self._finished = self._finished, {}
-        handlers = self._machine.handlers("arithmetic")
-        if not (finished and handlers and self._works):
+        if not (finished and self._works):
             return
         positions = np.array(sorted(finished))
         everyone = self._packed(positions)
@@ -136,7 +143,13 @@ class Recorder:
             sent = 0
             for level in sorted(set(times.tolist()) - {0}):
                 lanes = everyone.where((times >= level)[:, None])
+                assert lanes is not None
                 self._machine.ticks += prices.REPEATED_EVENT
-                for handler in handlers:
-                    handler(work, lanes, level - sent)
+                for observer in self._on_arithmetic:
+                    observer.arithmetic(work, lanes, level - sent)
                 sent = level
+
+
+def _program_order(key: GroupKey) -> Moment:
+    moment, place, _ = key
+    return order_of(moment, place)

@@ -8,25 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
 from optimumai.kernels.diagnostics.findings import Finding
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim import budget, limits
-from optimumai.kernels.sim.faults import Who
-from optimumai.kernels.sim.lanes import Chunk
+from optimumai.kernels.sim.lanes import Chunk, Who
 from optimumai.kernels.sim.machine import Machine
 from optimumai.kernels.sim.threads import prices
-
-if TYPE_CHECKING:
-    from optimumai.kernels.sim.threads.collectives import Gathering
-    from optimumai.kernels.sim.threads.scheduler import Block
+from optimumai.kernels.sim.threads.state import ResidentBlock
 
 WAVE_THREADS = 1024
 WAVE_BYTES = 32 << 20
 CHUNK_THREADS = 1 << 20  # as many as a garbage value's origin can tell apart
 CHUNK_BYTES = 64 << 20
-SHARED_BYTES_PER_MULTIPROCESSOR = 228 * 1024
 BYTES_PER_WAITING_THREAD = 8 * 1024  # its greenlet and its Python stack
 SHADOWED = 8  # bytes that the simulator needs for a byte of shared or local memory
 
@@ -49,7 +43,7 @@ class Residency:
         self.wave = max(1, min(WAVE_THREADS // size, WAVE_BYTES // block_bytes))
         self._on_a_gpu = limits.max_cooperative_blocks(size)
         if shared_bytes and not syncs_grid:
-            fitting = limits.MULTIPROCESSORS * (SHARED_BYTES_PER_MULTIPROCESSOR // shared_bytes)
+            fitting = limits.MULTIPROCESSORS * (limits.SHARED_BYTES_PER_MULTIPROCESSOR // shared_bytes)
             self._on_a_gpu = min(self._on_a_gpu, fitting)
         affordable = machine.settings.max_bytes // (SHADOWED * block_bytes + BYTES_PER_WAITING_THREAD * size)
         self._capacity = max(1, min(self._on_a_gpu, affordable))
@@ -67,31 +61,25 @@ class Residency:
         while chunk := list(islice(blocks, self._chunk_blocks)):
             yield chunk
 
-    def room(self, resident: Collection[Block], next_block: int) -> int:
+    def room(self, resident: Collection[ResidentBlock], next_block: int) -> int:
         """How many more blocks fit. One that was started before its turn would not yet be on the GPU."""
         early = sum(block.id > next_block for block in resident) if self._first else 0
         return self._capacity - len(resident) + early
 
-    def would_start_more(self, chunk: Chunk, resident: Collection[Block]) -> bool:
-        return (
-            self._machine.blocks_done + chunk.shape[1] < len(self._machine.blocks)
-            and len(resident) < self._on_a_gpu
-        )
+    def would_start_more(self, chunk: Chunk, resident: Collection[ResidentBlock]) -> bool:
+        more = self._machine.blocks_done + chunk.shape[1] < len(self._machine.blocks)
+        return more and len(resident) < self._on_a_gpu
 
     def out_of_sight(self, span: Span, who: Who) -> Finding:
-        return Finding.at(
-            span,
-            "limit",
-            "this loop waits for a change that only a block beyond the simulator's reach could make",
+        message = "this loop waits for a change that only a block beyond the simulator's reach could make"
+        hint = (
             f"The simulator holds {self._chunk_blocks:,} blocks of this launch at a time. "
-            "Use a smaller launch to see whether this is a deadlock.",
-            action="waits here",
-            block=who[0],
-            thread=who[1],
+            "Use a smaller launch to see whether this is a deadlock."
         )
+        return Finding.at(span, "limit", message, hint, action="waits here", **who._asdict())
 
-    def grid_does_not_fit(self, gathering: Gathering, *_: Gathering) -> Finding:
-        span, blocks = gathering.place.span, len(self._machine.blocks)
+    def grid_does_not_fit(self, span: Span) -> Finding:
+        blocks = len(self._machine.blocks)
         if blocks <= self._on_a_gpu:
             max_bytes = self._machine.settings.max_bytes
             return budget.too_much_memory(max_bytes * blocks // self._capacity, max_bytes)
@@ -99,12 +87,11 @@ class Residency:
         return Finding.at(span, "invalid_launch", message, "Launch fewer blocks, with a grid-stride loop.")
 
     def check_size(self, span: Span | None) -> None:
-        """Refuse a launch whose threads could not even be started, unless its first blocks are known to be
-        odd."""
+        """Refuse a launch whose threads could not even be started, unless its first blocks are suspect."""
         machine = self._machine
         ticks = len(machine.blocks) * machine.geometry.block_size * (prices.THREAD + prices.SWITCH)
         if ticks > machine.max_ticks and not self._first:
-            self._refuse(ticks, span)
+            raise machine.too_large(span, -(-ticks // budget.TICKS_PER_STEP))
 
     def check_pace(self, blocks_done: int, span: Span | None) -> None:
         """Give up early on a launch that is far too large. The margin allows for heavier first blocks."""
@@ -112,8 +99,4 @@ class Residency:
         if blocks_done and not machine.faults.has_error:
             needed = machine.ticks * len(machine.blocks) // blocks_done
             if machine.ticks > machine.max_ticks or (needed > 4 * machine.max_ticks < 40 * machine.ticks):
-                self._refuse(needed, span)
-
-    def _refuse(self, ticks: int, span: Span | None) -> None:
-        steps = -(-ticks // budget.TICKS_PER_STEP)
-        raise self._machine.faults.stop(budget.too_large(span, steps, self._machine.settings.max_steps))
+                raise machine.too_large(span, -(-needed // budget.TICKS_PER_STEP))

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import Any
 
 import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.ir import ops
 from optimumai.kernels.sim.garbage import Garbage
+from optimumai.kernels.sim.lanes import Scalar
+
+Value = Scalar | Garbage[Scalar]
+IntValue = int | Garbage[int]
+Operation = Callable[..., Value]
 
 
-def plain(value: Any) -> Any:
+def plain(value: Value) -> Scalar:
     return value.value if type(value) is Garbage else value
 
 
-def tainted(value: Any, *sources: Any) -> Any:
+def tainted(value: Value, *sources: Value) -> Value:
     """`value`, as garbage if it or anything that it came from is."""
     for source in (value, *sources):
         if type(source) is Garbage:
@@ -24,36 +28,31 @@ def tainted(value: Any, *sources: Any) -> Any:
     return value
 
 
-def zero_of(dtype: np.dtype) -> Any:
-    return 0 if dtype == ir.INT64 else np.zeros((), dtype)[()]
-
-
-def fingerprint(value: Any) -> Hashable:
+def fingerprint(value: object) -> Hashable:
     """Equal only for the same bits, so that NaN equals NaN and 0.0 differs from -0.0."""
-    value = plain(value)
+    value = value.value if type(value) is Garbage else value
     return value.tobytes() if isinstance(value, np.generic) else value
 
 
-def carrying_garbage(function: Callable[..., Any], arity: int) -> Callable[..., Any]:
-    def general(*operands: Any) -> Any:
+def carrying_garbage(function: Operation, arity: int) -> Operation:
+    def general(*operands: Value) -> Value:
         return tainted(function(*map(plain, operands)), *operands)
 
-    def unary(a: Any) -> Any:
+    def unary(a: Value) -> Value:
         return general(a) if type(a) is Garbage else function(a)
 
-    def binary(a: Any, b: Any) -> Any:
+    def binary(a: Value, b: Value) -> Value:
         return general(a, b) if type(a) is Garbage or type(b) is Garbage else function(a, b)
 
     return unary if arity == 1 else binary if arity == 2 else general
 
 
-def operation(node: ir.Apply) -> Callable[..., Any]:
-    return carrying_garbage(
-        ops.evaluator(node.op, tuple(arg.type for arg in node.args), node.type), len(node.args)
-    )
+def operation(node: ir.Apply) -> Operation:
+    types = tuple(arg.type for arg in node.args)
+    return carrying_garbage(ops.evaluator(node.op, types, node.type), len(types))
 
 
-def conversion(source: np.dtype, target: np.dtype) -> Callable[[Any], Any]:
+def conversion(source: np.dtype, target: np.dtype) -> Operation:
     if target == ir.INT64 and np.can_cast(source, target):
         return carrying_garbage(int, 1)
     return carrying_garbage(lambda value: ops.convert(value, source, target), 1)

@@ -13,29 +13,29 @@ from __future__ import annotations
 
 import random
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
 
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.events import Work
+from optimumai.kernels.sim.faults import Stop
 from optimumai.kernels.sim.lanes import Chunk
 from optimumai.kernels.sim.machine import Machine
 from optimumai.kernels.sim.memory.allocations import Memory
 from optimumai.kernels.sim.threads import prices
-from optimumai.kernels.sim.threads.collectives import Barriers, Warps
 from optimumai.kernels.sim.threads.deadlock import deadlock_despite
-from optimumai.kernels.sim.threads.hangs import Checkpoint, Sleep, Sleepers
+from optimumai.kernels.sim.threads.greenlets import GreenletPool
+from optimumai.kernels.sim.threads.hangs import Sleep
 from optimumai.kernels.sim.threads.places import Moment, Place, order_of
 from optimumai.kernels.sim.threads.recorder import MAX_RECORDS, Recorder
 from optimumai.kernels.sim.threads.residency import Residency
-from optimumai.kernels.sim.threads.thread import Thread
-from optimumai.kernels.sim.threads.workers import Workers
+from optimumai.kernels.sim.threads.state import ResidentBlock, ThreadState
+from optimumai.kernels.sim.threads.thread import Queues, Thread
 
 MAX_LAPS_PER_TURN = 64
-SCOUT_AT_THREADS = 512
+SEEK_DEADLOCK_AT_THREADS = 512
 # Waiting threads are normally let through only when nothing else can run, which keeps events whole. A running
 # thread may be spinning on one of them, so after this many rounds they are let through anyway.
 PATIENCE, LONG_PATIENCE = 32, 256
@@ -45,83 +45,61 @@ PATIENCE, LONG_PATIENCE = 32, 256
 class ChunkCode:
     """What the threads of one chunk run."""
 
-    body: Callable[[Thread], Any]  # returns something true if the thread left by a `return`
+    body: Callable[[Thread], object]  # returns something true if the thread left by a `return`
     blame: Callable[[Moment, Place], Span]  # the loop to name when the budget runs out here
     works: Sequence[Work] = ()
     work_prices: Sequence[int] = ()
     proves_hangs: bool = True  # False if a parked thread only seems to be stuck
 
 
-@dataclass(eq=False)
-class Block:
-    id: int
-    column: int
-    live: int
-    threads: list[Thread] = field(default_factory=list)
-
-
 def run_launch(
     machine: Machine, residency: Residency, code_for: Callable[[Chunk], ChunkCode], span: Span | None
 ) -> None:
-    workers = Workers(lambda thread: thread.scheduler.run_thread(thread))
-    order = random.Random(int(machine.settings.seed))
+    pool, order = GreenletPool(), random.Random(int(machine.settings.seed))
     residency.check_size(span)
     scheduler = None
     try:
         for blocks in residency.chunks():
             with machine.resident(blocks) as chunk:
-                scheduler = Scheduler(machine, chunk, code_for(chunk), residency, workers, order, span)
+                scheduler = Scheduler(machine, chunk, code_for(chunk), residency, pool, order, span)
                 scheduler.run()
                 scheduler.dissolve()
     finally:
-        workers.close()
+        pool.close()
         if scheduler:
             scheduler.dissolve()
 
 
-class Scheduler:
+class Scheduler(Queues):
     def __init__(
         self,
         machine: Machine,
         chunk: Chunk,
         code: ChunkCode,
         residency: Residency,
-        workers: Workers,
+        pool: GreenletPool,
         order: random.Random,
         span: Span | None,
     ) -> None:
-        self.machine = machine
-        self.chunk = chunk
-        self.recorder = Recorder(machine, chunk, code.works)
-        self.work_prices = code.work_prices
+        super().__init__(machine, chunk, Recorder(machine, chunk, code.works), code.work_prices)
         self.unstarted = deque(enumerate(chunk.blocks.tolist()))
-        self.blocks: dict[Block, None] = {}  # started and not finished
+        self.blocks: dict[ResidentBlock, None] = {}  # started and not finished
         self.round = 0
-        self.laps_per_turn = MAX_LAPS_PER_TURN
-        self.paused_at: tuple[Moment, Place] | None = None
-        # A thread that is not running is in exactly one of these.
-        self.runnable: list[Thread] = []
-        self.atomics: dict[tuple[Moment, Place], list[tuple[Thread, Callable[[], Any]]]] = defaultdict(list)
-        self.fences: dict[tuple[Place, bool], list[Thread]] = defaultdict(list)
-        self.barriers = Barriers(self)
-        self.warps = Warps(self)
-        self.sleepers = Sleepers()
-        self.checkpoint = Checkpoint(self)
         self._code = code
         self._residency = residency
-        self._workers = workers
+        self._pool = pool
         self._order = order
         self._span = span
         self._threads_finished = 0
         self._fenced = False
-        self._scout_at = SCOUT_AT_THREADS
+        self._seek_deadlock_at = SEEK_DEADLOCK_AT_THREADS
 
     def run(self) -> None:
         try:
             while self.blocks or self.unstarted:
                 self._run_round()
                 self._end_round()
-        except faults.Stop:
+        except Stop:
             self.recorder.flush()  # a race among these accesses may be the cause
             raise
         self._flush_all()
@@ -130,7 +108,8 @@ class Scheduler:
         """Its parts point back at it, and those cycles would keep the launch's memory until a collection."""
         vars(self).clear()
 
-    def run_thread(self, thread: Thread) -> None:
+    def _run_thread(self, thread: ThreadState) -> None:
+        assert isinstance(thread, Thread)
         thread.returned = bool(self._code.body(thread))
         thread.finished = True
         thread.pay()
@@ -144,13 +123,6 @@ class Scheduler:
             del self.blocks[block]
             block.threads.clear()
 
-    def population(self) -> tuple[int, int]:
-        """Changes whenever a thread starts or ends."""
-        return len(self.unstarted), self._threads_finished
-
-    def live_threads(self) -> Iterator[Thread]:
-        return (thread for block in self.blocks for thread in block.threads if not thread.finished)
-
     def _run_round(self) -> None:
         self.round += 1
         threads, self.runnable = sorted(self.runnable, key=attrgetter("position")), []
@@ -158,7 +130,7 @@ class Scheduler:
         for thread in threads:
             thread.last_round = self.round
             if thread.worker is None:
-                self._workers.start(thread)
+                self._pool.start(thread, self._run_thread)
             else:
                 thread.worker.switch()
 
@@ -175,10 +147,9 @@ class Scheduler:
             self._check_budget()
 
     def _apply_atomics(self) -> None:
-        """Once there has been a fence, the race check needs each atomic in its true place among all
-        accesses."""
+        """Once there has been a fence, the race check needs each atomic in its true place among accesses."""
         for key in sorted(self.atomics, key=lambda key: order_of(*key)):
-            requests = self.atomics.pop(key)
+            requests = list(self.atomics.pop(key).items())
             self._order.shuffle(requests)
             if self._fenced:
                 self.recorder.flush()
@@ -188,31 +159,35 @@ class Scheduler:
             if self._fenced:
                 self.recorder.flush()
 
-    def _release_meetings(self) -> list[Thread]:
-        released: list[Thread] = []
+    def _release_collectives(self) -> list[ThreadState]:
+        released: list[ThreadState] = []
         for (place, block_only), threads in self.fences.items():
-            lanes = self.recorder.lanes(tuple(thread.position for thread in threads))
-            self.recorder.send("fence", place.span, lanes, block_only)
+            lanes = self.recorder.synchronise(threads)
+            for observer in self.machine.observers:
+                observer.fence(place.span, lanes, block_only)
             self._fenced = True
             released += threads
         self.fences.clear()
-        return released + self.warps.release_syncs() + self.barriers.release()
+        unfinished = len(self.blocks) + len(self.unstarted)
+        return released + self.warps.release_syncs() + self.barriers.release(unfinished)
 
     def _serve_the_patient(self) -> None:
         if self.runnable:
-            self.runnable += self._release_meetings() + self.checkpoint.release()
+            self.runnable += self._release_collectives() + self.checkpoint.release()
         if self.round % LONG_PATIENCE == 0 and self.blocks:
             self.runnable += self.warps.answer_who_is_active() + self.sleepers.wake(self._restless())
             if self._residency.waits_on_other_blocks:
                 self.runnable += self._start_more()
 
-    def _unblock(self) -> list[Thread]:
+    def _unblock(self) -> list[ThreadState]:
         """Nothing can run: take the mildest step that lets something run again."""
         if not self.blocks:
             return self._start_wave()
-        if released := self._release_meetings():
+        if released := self._release_collectives():
             return released
-        if self.checkpoint.waiting and not self.checkpoint.repeats():
+        population = len(self.unstarted), self._threads_finished
+        live = (thread for block in self.blocks for thread in block.threads if not thread.finished)
+        if self.checkpoint.waiting and not self.checkpoint.repeats(self.round, population, live):
             return self.checkpoint.release()
         if released := self.warps.answer_who_is_active():
             return released
@@ -221,7 +196,7 @@ class Scheduler:
         watched = self._watched()
         looks_outward = self.barriers.at_grid or any(memory.space == "global" for memory in watched)
         if looks_outward:
-            self._scout()
+            self._seek_deadlock()
         if looks_outward and (started := self._start_more()):
             return started
         restless = self._restless()
@@ -229,27 +204,25 @@ class Scheduler:
             return self.sleepers.wake(restless) + self.checkpoint.release()
         raise self._hang(spinners, watched, bool(looks_outward))
 
-    def _scout(self) -> None:
+    def _seek_deadlock(self) -> None:
         """Before the waiting threads grow to fill a GPU, see whether that would be in vain."""
         waiting, machine = len(self.blocks) * self.chunk.shape[0], self.machine
         only_sleepers = self._code.proves_hangs and not self.checkpoint.waiting and not self.barriers.at_grid
-        if only_sleepers and self.unstarted and waiting >= self._scout_at and not self._restless():
-            self._scout_at = 4 * waiting
+        if only_sleepers and self.unstarted and waiting >= self._seek_deadlock_at and not self._restless():
+            self._seek_deadlock_at = 4 * waiting
             beyond = machine.blocks[machine.blocks_done + self.chunk.shape[1] :]
             later = [*(block for _, block in self.unstarted), *beyond]
-            resident = sum(
-                block.id < later[0] for block in self.blocks
-            )  # not those started before their turn
+            resident = sum(block.id < later[0] for block in self.blocks)  # not any started before its turn
             if found := deadlock_despite(later, machine, self.sleepers.all.values(), resident):
                 raise machine.faults.stop(found)
 
-    def _watched(self) -> dict[Memory, set[Thread]]:
+    def _watched(self) -> dict[Memory, set[ThreadState]]:
         watchers = defaultdict(set)
         for thread, sleep in self.sleepers.all.items():
             for memory, _ in sleep.cells:
                 watchers[memory].add(thread)
-        for thread, (loop, _) in self.checkpoint.waiting.items():
-            for memory in loop.steered_by:
+        for thread, head in self.checkpoint.waiting.items():
+            for memory in head.loop.steered_by:
                 watchers[memory].add(thread)
         return dict(watchers)
 
@@ -264,22 +237,19 @@ class Scheduler:
         watched = self._watched()
         return [s for s in sleeps if any(watched.get(memory, {s.thread}) != {s.thread} for memory in s.stirs)]
 
-    def _hang(
-        self, spinners: list[Thread], watched: dict[Memory, set[Thread]], looks_outward: bool
-    ) -> faults.Stop:
+    def _hang(self, spinners: list[ThreadState], watched: Iterable[Memory], looks_outward: bool) -> Stop:
         if not spinners:
-            return self.machine.faults.stop(
-                self._residency.grid_does_not_fit(*self.barriers.at_grid.values())
-            )
+            barrier = next(iter(self.barriers.at_grid.values())).place
+            return self.machine.faults.stop(self._residency.grid_does_not_fit(barrier.span))
         first = min(spinners, key=attrgetter("who"))
         sleep = self.sleepers.all.get(first)
-        span = (sleep or self.checkpoint.waiting[first][0]).place.span
+        span = (sleep or self.checkpoint.waiting[first].loop).place.span
         if looks_outward and not self.unstarted and self._residency.would_start_more(self.chunk, self.blocks):
             return first.stop(self._residency.out_of_sight(span, first.who))
         alone = all(memory.space == "local" for memory in watched)
         return first.stop((faults.endless_loop if alone else faults.deadlock)(span, first.who, len(spinners)))
 
-    def _start_wave(self) -> list[Thread]:
+    def _start_wave(self) -> list[ThreadState]:
         self._flush_all()
         done = self.machine.blocks_done + self.chunk.shape[1] - len(self.unstarted)
         if self.unstarted and self.round > 1 and self.machine.settings.progress:
@@ -288,18 +258,18 @@ class Scheduler:
         self.paused_at = None
         return self._start(self._residency.wave)
 
-    def _start_more(self) -> list[Thread]:
+    def _start_more(self) -> list[ThreadState]:
         room = self._residency.room(self.blocks, self.unstarted[0][1]) if self.unstarted else 0
         return self._start(min(room, max(self._residency.wave, len(self.blocks))))
 
-    def _start(self, count: int) -> list[Thread]:
+    def _start(self, count: int) -> list[ThreadState]:
         size, threads = self.chunk.shape[0], []
         count = max(0, min(count, len(self.unstarted)))
         resident = max(1, len(self.blocks) + count) * size
         self.laps_per_turn = max(1, min(MAX_LAPS_PER_TURN, MAX_RECORDS // resident // 4))
         for _ in range(count):
             column, block_id = self.unstarted.popleft()
-            block = Block(block_id, column, size)
+            block = ResidentBlock(block_id, column, size)
             block.threads = [Thread(self, block, thread_id) for thread_id in range(size)]
             self.blocks[block] = None
             threads += block.threads

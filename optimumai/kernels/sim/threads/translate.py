@@ -8,7 +8,7 @@ which passes `break`, `continue` and `return` on as its result.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from types import CodeType
 from typing import Any
@@ -16,17 +16,16 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import AccessKind
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.ir import analysis
 from optimumai.kernels.ir.intrinsics import SHUFFLES
 from optimumai.kernels.ir.views import Range
-from optimumai.kernels.sim import faults, printing
+from optimumai.kernels.sim import budget, faults, printing
 from optimumai.kernels.sim.events import Site, Work
+from optimumai.kernels.sim.garbage import Use, zero_of
 from optimumai.kernels.sim.threads import prices, scalars
-from optimumai.kernels.sim.threads.hangs import Watch
 from optimumai.kernels.sim.threads.places import Place
-from optimumai.kernels.sim.threads.writer import Writer
+from optimumai.kernels.sim.threads.writer import FunctionWriter
 
 MAX_BLOCK_DEPTH = 12  # CPython allows 20 nested loops
 MAX_EXPRESSION_DEPTH = 30  # and 200 nested brackets
@@ -34,7 +33,6 @@ BREAK, CONTINUE, RETURN = 1, 2, 3
 
 RUNTIME = {
     "Range": Range,
-    "Watch": Watch,
     "assertion": faults.assertion,
     "fingerprint": scalars.fingerprint,
     "plain": scalars.plain,
@@ -55,7 +53,6 @@ class WhileLoop:
 class Translation:
     """`code` defines `thread(t)`. Beside `namespace` it needs `arguments` and `loops`."""
 
-    text: str
     code: CodeType
     namespace: dict[str, Any]
     argument_names: list[str]  # of the parameters and allocations, in the order of `arguments`
@@ -65,7 +62,7 @@ class Translation:
     work_prices: list[int]
 
 
-class Translator(Writer):
+class Translator(FunctionWriter):
     def __init__(self, kernel: ir.Kernel, storage: Callable[[str], Hashable]) -> None:
         super().__init__(RUNTIME)
         self._kernel = kernel
@@ -88,16 +85,8 @@ class Translator(Writer):
             lines += [header, *_indented([f"nonlocal {', '.join(names)}"] * bool(names) + body)]
         text = "\n".join(["def thread(t):", *_indented(lines + self._function.lines)])
         code = compile(text, "<optimumai thread>", "exec")
-        return Translation(
-            text,
-            code,
-            self._namespace,
-            self._argument_names,
-            self._loops,
-            self._places,
-            self._works,
-            self._work_prices,
-        )
+        names, loops, places = self._argument_names, self._loops, self._places
+        return Translation(code, self._namespace, names, loops, places, self._works, self._work_prices)
 
     # Statements
 
@@ -107,7 +96,7 @@ class Translator(Writer):
             for signal in (BREAK, CONTINUE, RETURN):
                 self._emit(f"if signal == {signal}: {self._jump(signal)}")
             return
-        for run in _straight_runs(block):
+        for run in budget.straight_runs(block):
             if counted := [statement for statement in run if not isinstance(statement, ir.While | ir.Call)]:
                 self._emit(f"times[{self._new_work(counted)}] += 1")
             for statement in run:
@@ -134,31 +123,25 @@ class Translator(Writer):
         name = self._variable(node.variable)
         self._emit(f"t.forget({name})" if node.contents else f"{name} = None")
 
-    def _access(
-        self, node: ir.Node, element: ir.Element, kind: AccessKind, *operands: str, elements: int = 1
-    ) -> str:
+    def _access(self, node: ir.Node, element: ir.Element, *operands: str) -> str:
         """The arguments of a `Thread`'s access method."""
         array, index = self._array(element.array), self._tuple(element.indices)
-        site = Site(element.span, kind, element.array.type.dtype, elements, node)
-        return ", ".join([self._here(element.span, site), array, *operands, index, str(element.wraps)])
+        return ", ".join(
+            [self._here(element.span, Site.of(node)), array, *operands, index, str(element.wraps)]
+        )
 
     def _store(self, node: ir.Store) -> None:
-        self._emit(f"t.store({self._access(node, node.element, 'store', self._value(node.value))})")
+        self._emit(f"t.store({self._access(node, node.element, self._value(node.value))})")
 
     def _vector_load(self, node: ir.VectorLoad) -> None:
-        arguments = self._access(node, node.element, "load", elements=len(node.targets))
+        arguments = self._access(node, node.element)
         self._emit(f"[{', '.join(map(self._variable, node.targets))}] = t.load_vector({arguments})")
 
     def _vector_store(self, node: ir.VectorStore) -> None:
-        arguments = self._access(
-            node, node.element, "store", self._tuple(node.values), elements=len(node.values)
-        )
-        self._emit(f"t.store_vector({arguments})")
+        self._emit(f"t.store_vector({self._access(node, node.element, self._tuple(node.values))})")
 
     def _atomic(self, node: ir.Atomic) -> None:
-        arguments = self._access(
-            node, node.element, "atomic", self._constant(node.op), self._tuple(node.arguments)
-        )
+        arguments = self._access(node, node.element, self._constant(node.op), self._tuple(node.arguments))
         self._set(node.target, f"t.atomic({arguments})", node.element.array.type.dtype)
 
     def _if(self, node: ir.If) -> None:
@@ -170,9 +153,8 @@ class Translator(Writer):
                 self._block(node.otherwise)
 
     def _for(self, node: ir.For) -> None:
-        bounds = (
-            f"t.counting({self._constant(node.span)}, *{self._tuple((node.start, node.stop, node.step))})"
-        )
+        limits = self._tuple((node.start, node.stop, node.step))
+        bounds = f"t.counting({self._constant(node.span)}, *{limits})"
         loop = self._new_place(node.span)
         outer, laps = self._moment, f"laps{self._loop_depth}"
         self._loop_depth += 1
@@ -199,14 +181,11 @@ class Translator(Writer):
         self._loop_depth += 1
         self._emit(f"{laps} = 0")
         if not collective:
-            self._emit(f"{watch} = Watch(t, {loop})")
+            self._emit(f"{watch} = t.watch({loop})")
         with self._nested("while True:", loop=True):
             self._emit(f"{self._moment} = {outer} + ({place.number}, {laps})")
-            self._emit(
-                f"t.checkpoint({loop}, {self._moment}, {state})"
-                if collective
-                else f"{watch}.see({laps}, {state})"
-            )
+            checkpoint = f"t.checkpoint({loop}, {self._moment}, {state})"
+            self._emit(checkpoint if collective else f"{watch}.see({laps}, {state})")
             self._emit(f"{laps} += 1")
             self._emit(f"times[{self._new_work([node], prices.WATCH)}] += 1")
             condition = self._value(node.condition)
@@ -217,9 +196,7 @@ class Translator(Writer):
 
     def _fingerprint(self, variable: ir.Var | ir.ArrayVar) -> str:
         name = self._variable(variable)
-        return (
-            f"{name} and {name}.layout[:-1]" if isinstance(variable, ir.ArrayVar) else f"fingerprint({name})"
-        )
+        return f"{name} and {name}.layout" if isinstance(variable, ir.ArrayVar) else f"fingerprint({name})"
 
     def _call(self, node: ir.Call) -> None:
         self._emit(self._move_out(lambda: self._block(node.body)))
@@ -232,13 +209,9 @@ class Translator(Writer):
 
     def _warp(self, node: ir.Warp) -> None:
         given = {"value": node.value, "operand": node.lane, "mask": node.mask, "width": node.width}
-        operands = "".join(
-            f", {name}={self._value(value)}" for name, value in given.items() if value is not None
-        )
+        operands = "".join(f", {name}={self._value(value)}" for name, value in given.items() if value)
         produced = node.value.type if node.value is not None and node.kind in SHUFFLES else ir.INT64
-        self._set(
-            node.target, f"t.warp({self._here(node.span)}, {self._constant(node.kind)}{operands})", produced
-        )
+        self._set(node.target, f"t.warp({self._here(node.span)}, {node.kind!r}{operands})", produced)
 
     def _fence(self, node: ir.Fence) -> None:
         self._emit(f"t.fence({self._constant(self._new_place(node.span))}, {node.scope == 'block'})")
@@ -257,10 +230,9 @@ class Translator(Writer):
         self._emit(f"t.print({self._here(node.span)}, {text})")
 
     def _assert(self, node: ir.Assert) -> None:
-        with self._nested(f"if not {self._sound(node.condition, 'a branch', node.span)}:"):
-            self._emit(
-                f"raise t.stop(assertion({self._constant(node.span)}, {self._text(node.message)}, t.who))"
-            )
+        with self._nested(f"if not {self._sound(self._value(node.condition), 'a branch', node.span)}:"):
+            text = self._text(node.message)
+            self._emit(f"raise t.stop(assertion({self._constant(node.span)}, {text}, t.who))")
 
     # Expressions
 
@@ -278,14 +250,14 @@ class Translator(Writer):
     def _tuple(self, nodes: Iterable[ir.Expr]) -> str:
         return f"({''.join([self._value(node) + ', ' for node in nodes])})"
 
-    def _sound(self, node: ir.Expr, use: str, span: Span) -> str:
-        return f"t.sound({self._value(node)}, {use!r}, {self._constant(span)})"
+    def _sound(self, value: str, use: Use, span: Span) -> str:
+        return f"t.sound({value}, {use!r}, {self._constant(span)})"
 
     def _read(self, node: ir.Var) -> str:
         name = self._variable(node)
         if name in self._arguments:
             return name
-        unset = self._constant((scalars.zero_of(node.type), node.span, node.name))
+        unset = self._constant((zero_of(node.type), node.span, node.name))
         return f"({name} if {name} is not None else t.garbage(*{unset}))"
 
     def _id(self, node: ir.Id) -> str:
@@ -293,24 +265,17 @@ class Translator(Writer):
         return name if node.type == ir.INT64 else f"{self._constant(node.type.type)}({name})"
 
     def _apply(self, node: ir.Apply) -> str:
-        return (
-            f"{self._constant(scalars.operation(node))}({', '.join([self._value(arg) for arg in node.args])})"
-        )
+        return self._constant(scalars.operation(node)) + self._tuple(node.args)
 
     def _cast(self, node: ir.Cast) -> str:
         return f"{self._constant(scalars.conversion(node.value.type, node.type))}({self._value(node.value)})"
 
     def _select(self, node: ir.Select) -> str:
         # A garbage condition matters at once only if it decides whether memory is read.
-        guards_a_load = any(inner.effects.access for inner in ir.walk(node.then, node.otherwise))
-        condition = (
-            self._sound(node.condition, "a branch", node.span)
-            if guards_a_load
-            else self._value(node.condition)
-        )
+        condition = self._value(node.condition)
         then, otherwise = self._side(node.then), self._side(node.otherwise)
-        if guards_a_load:
-            return f"({then} if {condition} else {otherwise})"
+        if any(inner.effects.access for inner in ir.walk(node.then, node.otherwise)):
+            return f"({then} if {self._sound(condition, 'a branch', node.span)} else {otherwise})"
         kept = f"chosen{self._expression_depth}"
         return f"tainted({then} if plain({kept} := {condition}) else {otherwise}, {kept})"
 
@@ -321,7 +286,7 @@ class Translator(Writer):
         return f"(setitem(times, {work}, times[{work}] + 1) or {self._value(node)})"
 
     def _load(self, node: ir.Load) -> str:
-        return f"t.load({self._access(node, node.element, 'load')})"
+        return f"t.load({self._access(node, node.element)})"
 
     def _extent(self, node: ir.Extent) -> str:
         return f"{self._array(node.array)}.{'size' if node.axis is None else f'shape[{node.axis:d}]'}"
@@ -352,7 +317,7 @@ class Translator(Writer):
         return f"{array}.sliced([{', '.join(axes)}], {node.wraps})"
 
     def _index(self, node: ir.Expr) -> str:
-        return self._sound(node, "an index", self._span)
+        return self._sound(self._value(node), "an index", self._span)
 
     def _indices(self, nodes: Iterable[ir.Expr]) -> str:
         return f"({''.join([self._index(node) + ', ' for node in nodes])})"
@@ -396,18 +361,6 @@ EXPRESSIONS = ir.Handlers[Callable[[Translator, Any], str]](
         ir.Stride: Translator._stride,
     },
 )
-
-
-def _straight_runs(block: ir.Block) -> Iterator[list[ir.Stmt]]:
-    """Statements that a thread runs all or none of: up to and including the next branch, loop or jump."""
-    run: list[ir.Stmt] = []
-    for statement in block:
-        run.append(statement)
-        if statement.effects.blocks or statement.effects.jump:
-            yield run
-            run = []
-    if run:
-        yield run
 
 
 def _indented(lines: list[str]) -> list[str]:

@@ -6,10 +6,9 @@ is an object in the function's namespace.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.spans import Span
@@ -20,7 +19,7 @@ from optimumai.kernels.sim.threads.places import Place
 
 
 @dataclass
-class Function:
+class FunctionText:
     """One Python function being written."""
 
     lines: list[str] = field(default_factory=list)
@@ -28,18 +27,18 @@ class Function:
     in_loop: bool = False
 
 
-class Writer:
-    def __init__(self, namespace: dict[str, Any]) -> None:
+class FunctionWriter:
+    def __init__(self, namespace: Mapping[str, object]) -> None:
         self._namespace = dict(namespace)
         self._variables: dict[str, str] = {}
         self._places: list[Place] = []
         self._works: list[Work] = []
         self._work_prices: list[int] = []
-        self._function = Function()
+        self._function = FunctionText()
         self._inner_functions: list[tuple[str, list[str]]] = []
         self._loop_depth = 0
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, value: object) -> str:
         name = f"k{len(self._namespace)}"
         self._namespace[name] = value
         return name
@@ -77,14 +76,14 @@ class Writer:
 
     def _move_out(self, write: Callable[[], None]) -> str:
         """Write something as an inner function, and give the call to it."""
-        outer, self._function = self._function, Function()
+        outer, self._function = self._function, FunctionText()
         write()
         call = f"inner{len(self._inner_functions)}({self._moment})"
         self._inner_functions.append((f"def {call}:", self._function.lines or ["pass"]))
         self._function = outer
         return call
 
-    def _new_work(self, nodes: Iterable[ir.Node], extra: int = 0) -> str:
+    def _new_work(self, nodes: Sequence[ir.Node], extra: int = 0) -> str:
         work = budget.work_of(nodes)
         self._works.append(work)
         self._work_prices.append(work.steps * prices.WORK + extra)

@@ -4,29 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextvars import copy_context
-from typing import TYPE_CHECKING, Any
 
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
-
-if TYPE_CHECKING:
-    from optimumai.kernels.sim.threads.thread import Thread
+from optimumai.kernels.sim.threads.state import ThreadState
 
 
-class Workers:
-    def __init__(self, body: Callable[[Thread], None]) -> None:
+class GreenletPool:
+    def __init__(self) -> None:
         try:
             from greenlet import greenlet
         except ImportError:
             message = "this launch needs the per-thread engine, which needs the greenlet package"
-            raise KernelError(
-                [Finding("unsupported", "error", message, "Run: pip install greenlet")]
-            ) from None
+            finding = Finding("unsupported", "error", message, "Run: pip install greenlet")
+            raise KernelError([finding]) from None
         self._greenlet = greenlet
-        self._body = body
-        self._all: list[Any] = []
-        self._idle: list[Any] = []
+        self._all: list[greenlet] = []
+        self._idle: list[greenlet] = []
 
-    def start(self, thread: Thread) -> None:
+    def start(self, thread: ThreadState, body: Callable[[ThreadState], None]) -> None:
         """Run a new thread until it waits or ends."""
         if self._idle:
             worker = self._idle.pop()
@@ -35,14 +30,14 @@ class Workers:
             worker.gr_context = copy_context()  # NumPy keeps its floating-point settings there
             self._all.append(worker)
         thread.worker = worker
-        worker.switch(thread)
+        worker.switch(thread, body)
 
-    def _serve(self, thread: Thread) -> None:
+    def _serve(self, thread: ThreadState, body: Callable[[ThreadState], None]) -> None:
         worker = thread.worker
         while True:
-            self._body(thread)
+            body(thread)
             self._idle.append(worker)
-            thread = worker.parent.switch()
+            thread, body = worker.parent.switch()
 
     def close(self) -> None:
         """Unwind every greenlet: one that is left waiting would never be freed."""

@@ -1,0 +1,160 @@
+"""Turns IR into closures over a `Frame`, once for each kernel. Each construct's handler registers itself here."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar, TypeVarTuple
+
+import numpy as np
+
+from optimumai.kernels import ir
+from optimumai.kernels.ir.analysis import assigned_in, facts_of
+from optimumai.kernels.ir.liveness import Liveness
+from optimumai.kernels.sim.budget import TICKS_PER_STEP, straight_runs, work_of
+from optimumai.kernels.sim.lockstep.frame import NOBODY, Frame, Slots
+from optimumai.kernels.sim.lockstep.indices import T
+from optimumai.kernels.sim.lockstep.representation import ArrayView, IntegerValue, Value
+
+Closure = Callable[[Frame], T]  # an expression's gives its value, and a statement's None
+NodeHandler = Callable[["ClosureCompiler", Any], Closure[Any]]
+Handler = TypeVar("Handler", bound=NodeHandler)
+Inputs = TypeVarTuple("Inputs")
+
+HANDLERS = ir.Handlers[NodeHandler]("the lockstep engine")
+
+
+def handles(*kinds: type[ir.Node]) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS.update(dict.fromkeys(kinds, handler))
+        return handler
+
+    return register
+
+
+class LastRound(Generic[T]):
+    """What one place in a loop last worked out, and from what."""
+
+    __slots__ = ("inputs", "result")
+
+    def __init__(self, inputs: tuple[object, ...], result: T) -> None:
+        self.inputs = inputs
+        self.result = result
+
+
+class ClosureCompiler:
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self.facts = facts = facts_of(kernel)
+        self.liveness = Liveness(kernel.body)
+        self.slots: dict[str, int] = {}
+        self.types: dict[str, np.dtype] = {}
+        self.span = kernel.span  # of the statement being compiled
+        self.memos = 0
+        self.in_loop = False
+        self.computed: dict[ir.Node, int] = {}  # operands whose values are waiting in these slots
+        declared = [item.variable for item in kernel.declarations]
+        assigned = [target for statement in facts.statements for target in statement.effects.assigns]
+        for variable in declared + assigned:
+            self.slot_of(variable)
+        unset = self.liveness.at_entry - {variable.name for variable in declared}
+        unset |= assigned_in(*(each for each in facts.statements if isinstance(each, ir.Forget)))
+        self.unset = {
+            it.name: it.type for it in assigned if it.name in unset
+        }  # perhaps read before being set
+        self.body = self.block(kernel.body)
+
+    def slot(self, name: str, dtype: np.dtype) -> int:
+        self.types[name] = dtype
+        return self.slots.setdefault(name, len(self.slots))
+
+    def slot_of(self, variable: ir.Var | ir.ArrayVar) -> int:
+        dtype = variable.type if isinstance(variable, ir.Var) else variable.type.dtype
+        return self.slot(variable.name, dtype)
+
+    def scratch_slot(self, dtype: np.dtype) -> int:
+        return self.slot(f"#{len(self.slots)}", dtype)
+
+    def typed_slots(self, names: Iterable[str]) -> Slots:
+        return {self.slots[name]: self.types[name] for name in sorted(names) if name in self.slots}
+
+    def assigned(self, block: ir.Block, live: frozenset[str]) -> Slots:
+        """The variables that the block may overwrite while waiting threads still need them."""
+        return self.typed_slots(live & assigned_in(*block))
+
+    @contextmanager
+    def loop(self) -> Iterator[None]:
+        """What is compiled meanwhile runs many times, so it pays to remember."""
+        before, self.in_loop = self.in_loop, True
+        yield
+        self.in_loop = before
+
+    def memo(self) -> int:
+        self.memos += 1
+        return self.memos - 1
+
+    def remembered(
+        self, work: Callable[[Frame, *Inputs], T], same: Callable[[object, object], object] = operator.is_
+    ) -> Callable[[Frame, *Inputs], T]:
+        """`work`, but in a loop the same inputs as in the last round give the very same result.
+
+        Beyond the work saved, whatever uses the result then knows it again too, down to the observers.
+        """
+        if not self.in_loop:
+            return work
+        memo = self.memo()
+
+        def recall(frame: Frame, *inputs: *Inputs) -> T:
+            last: LastRound[T] | None = frame.memos[memo]
+            if last is None or not all(map(same, inputs, last.inputs)):
+                last = frame.memos[memo] = LastRound(inputs, work(frame, *inputs))
+            return last.result
+
+        return recall
+
+    # The IR's types say what each kind of closure gives.
+
+    def value(self, node: ir.Expr) -> Closure[Value]:
+        return self.closure(node)
+
+    def integer(self, node: ir.Expr) -> Closure[IntegerValue]:
+        return self.closure(node)
+
+    def view(self, node: ir.ArrayExpr) -> Closure[ArrayView]:
+        return self.closure(node)
+
+    def closure(self, node: ir.Node) -> Closure[Any]:
+        if isinstance(node, ir.Stmt):
+            self.span = node.span
+        if (slot := self.computed.get(node)) is not None:
+            return lambda frame: frame.values[slot]
+        return HANDLERS[type(node)](self, node)
+
+    def announce(self, nodes: Sequence[ir.Node]) -> Closure[None]:
+        """Pays for these nodes, and tells the observers that they are about to run."""
+        work = work_of(nodes)
+        steps = work.steps or 1
+
+        def announce(frame: Frame) -> None:
+            lanes = frame.lanes
+            frame.machine.ticks += steps * (TICKS_PER_STEP + lanes.width)
+            for observer in frame.on_arithmetic:
+                observer.arithmetic(work, lanes, 1)
+
+        return announce
+
+    def block(self, block: ir.Block) -> Closure[None]:
+        steps: list[Closure[None]] = []
+        for straight in straight_runs(block):
+            # A `while` announces its own test, in every round.
+            if announced := [each for each in straight if not isinstance(each, ir.While)]:
+                steps.append(self.announce(announced))
+            steps += map(self.closure, straight)
+
+        def run(frame: Frame) -> None:
+            for step in steps:
+                step(frame)
+                if frame.lanes is NOBODY:
+                    return
+
+        return run

@@ -1,0 +1,109 @@
+"""One value from two, where threads that took different paths reconverge."""
+
+from __future__ import annotations
+
+from itertools import zip_longest
+
+import numpy as np
+
+from optimumai.kernels.ir import BOOL, INT64
+from optimumai.kernels.ir.views import Subscript, View
+from optimumai.kernels.sim.garbage import Garbage
+from optimumai.kernels.sim.lanes import Plain, spread
+from optimumai.kernels.sim.lockstep.indices import Integer, plain
+from optimumai.kernels.sim.lockstep.representation import (
+    ArrayView,
+    Choice,
+    Held,
+    Number,
+    Option,
+    Value,
+    split_garbage,
+    with_origin,
+)
+
+ARRAYS = (View, Choice)
+ERRATIC_FROM = 2048  # threads: with fewer, asking whether a condition is erratic costs more than it saves
+
+
+def merge(condition: np.ndarray, then: Held, otherwise: Held, dtype: np.dtype) -> Held:
+    """`choose` for what a variable holds."""
+    if then is None or otherwise is None or then is otherwise:
+        return otherwise if then is None else then
+    if isinstance(then, ARRAYS):
+        assert isinstance(otherwise, ARRAYS)
+        return _choose_array(condition, then, otherwise)
+    assert not isinstance(otherwise, ARRAYS)
+    return choose(condition, then, otherwise, dtype)
+
+
+def choose(condition: np.ndarray, then: Value, otherwise: Value, dtype: np.dtype) -> Value:
+    """`then` for the threads where the condition holds, else `otherwise`."""
+    if then is otherwise or (type(then) is int and type(otherwise) is int and then == otherwise):
+        return then
+    if type(then) is Garbage or type(otherwise) is Garbage:
+        (a, a_origin), (b, b_origin) = split_garbage(then), split_garbage(otherwise)
+        value, _ = split_garbage(choose(condition, a, b, dtype))
+        return with_origin(value, np.where(condition, a_origin, b_origin), dtype)
+    if dtype == BOOL:
+        return _choose_flag(condition, plain(then), plain(otherwise))
+    return _blend(condition, then, otherwise, dtype)
+
+
+def _blend(condition: np.ndarray, then: Number, otherwise: Number, dtype: np.dtype) -> np.ndarray:
+    then, otherwise = plain(then, dtype), plain(otherwise, dtype)
+    if condition.size > ERRATIC_FROM and dtype.itemsize <= 8 and _erratic(condition):
+        # `np.where` branches on each element, which a CPU cannot predict here; masking the bits does not.
+        bits = np.dtype(f"i{dtype.itemsize}")
+        a, b = np.asarray(then, dtype).view(bits), np.asarray(otherwise, dtype).view(bits)
+        difference = a ^ b
+        if difference.shape != condition.shape:
+            difference = spread(difference, np.broadcast(difference, condition).shape)
+        difference *= condition
+        difference ^= b
+        return difference.view(dtype)
+    return np.where(condition, then, otherwise)
+
+
+def _erratic(condition: np.ndarray) -> bool:
+    sample = condition.ravel()[:512]
+    return bool(np.count_nonzero(sample[1:] != sample[:-1]) > 64)
+
+
+def _choose_flag(condition: np.ndarray, then: Plain, otherwise: Plain) -> Plain:
+    """`and` and `or` come here. Bit operations are many times faster than `np.where`."""
+    if type(then) is np.ndarray and type(otherwise) is np.ndarray:
+        return then & condition | otherwise & ~condition
+    if type(then) is np.ndarray:
+        return then | ~condition if otherwise else then & condition
+    if type(otherwise) is np.ndarray:
+        return otherwise | condition if then else otherwise & ~condition
+    return then if then == otherwise else condition if then else ~condition
+
+
+def _choose_array(
+    condition: np.ndarray, then: ArrayView | Choice, otherwise: ArrayView | Choice
+) -> ArrayView | Choice:
+    if isinstance(then, View) and isinstance(otherwise, View) and then.root is otherwise.root:
+        return _choose_view(condition, then, otherwise)
+    first, second = (x if type(x) is Choice else {x.root: Option(np.True_, x)} for x in (then, otherwise))
+    choice = Choice()
+    for array, either in {**first, **second}.items():
+        a, b = (side.get(array, Option(np.False_, either.view)) for side in (first, second))
+        view = a.view if a.view is b.view else _choose_view(condition, a.view, b.view)
+        choice[array] = Option(_choose_flag(condition, a.users, b.users), view)
+    return choice
+
+
+def _choose_view(condition: np.ndarray, then: ArrayView, otherwise: ArrayView) -> ArrayView:
+    def one(a: Integer, b: Integer) -> Integer:
+        same = a is b or (type(a) is int and type(b) is int and a == b)
+        return a if same else _blend(condition, a, b, INT64)
+
+    dropped = zip_longest(then.dropped, otherwise.dropped, fillvalue=Subscript[Integer](0, 0, 1))
+    return then._replace(
+        offset=one(then.offset, otherwise.offset),
+        shape=tuple(map(one, then.shape, otherwise.shape)),
+        strides=tuple(map(one, then.strides, otherwise.strides)),
+        dropped=tuple(Subscript(*map(one, a, b)) for a, b in dropped),
+    )
