@@ -29,10 +29,24 @@ class AtomicOp:
     doc: str
 
 
+def _increment(old: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    return np.where(old >= limit, 0, old + 1)
+
+
+def _decrement(old: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    return np.where((old == 0) | (old > limit), limit, old - 1)
+
+
 ATOMICS = {
     op.name: op
     for op in (
         AtomicOp("add", np.add, "atomicAdd", "add", "add to the cell"),
+        AtomicOp("sub", np.subtract, "atomicSub", "sub", "subtract from the cell"),
+        AtomicOp("and", np.bitwise_and, "atomicAnd", "and_", "clear the bits not given"),
+        AtomicOp("or", np.bitwise_or, "atomicOr", "or_", "set the given bits"),
+        AtomicOp("xor", np.bitwise_xor, "atomicXor", "xor", "flip the given bits"),
+        AtomicOp("inc", _increment, "atomicInc", "inc", "count up, back to 0 after a limit"),
+        AtomicOp("dec", _decrement, "atomicDec", "dec", "count down, back to a limit after 0"),
         AtomicOp("min", np.fmin, "atomicMin", "min", "keep the smaller"),
         AtomicOp("max", np.fmax, "atomicMax", "max", "keep the larger"),
         AtomicOp("exch", lambda old, new: new, "atomicExch", "exch", "replace the cell"),

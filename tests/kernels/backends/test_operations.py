@@ -96,20 +96,23 @@ def conversions(names):
     return kernel_of([*inputs, *results.values()], statements), results, expected
 
 
+ON_EVERY_TYPE = [ATOMICS[name] for name in ("add", "min", "max", "exch", "cas")]
+
+
 def atomics(names):
     arrays, results, expected = [], {}, {}
     for name in names:
         # Hardware adds float32 atomically with subnormals flushed to zero.
         values = [value for value in edges(name) if not 0 < abs(float(value)) < 1e-30]
         old, new = np.resize(np.array(list(itertools.product(values, repeat=2)), name), (640, 2)).T
-        for op in ATOMICS.values():
+        for op in ON_EVERY_TYPE:
             operands = [new.copy(), old[::-1].copy()][: 1 + (op.name == "cas")]
             results[name, op.name], results[name, op.name, "old"] = old.copy(), np.zeros_like(old)
             expected[name, op.name], expected[name, op.name, "old"] = op.combine(old, *operands), old
             arrays += [results[name, op.name], results[name, op.name, "old"], operands[0], operands[-1]]
 
     def statements(*elements):
-        for k, (name, op) in enumerate(itertools.product(names, ATOMICS.values())):
+        for k, (name, op) in enumerate(itertools.product(names, ON_EVERY_TYPE)):
             cell, returned, *operands = elements[4 * k : 4 * k + 4]
             old = ir.Var(f"old{k}", np.dtype(name))
             yield ir.Atomic(old, op, cell, tuple(map(load, operands[: 1 + (op.name == "cas")])), HERE)

@@ -7,6 +7,8 @@ import pytest
 
 from optimumai.kernels import launch
 from optimumai.kernels.diagnostics.findings import KernelError, Unsupported
+from optimumai.kernels.frontends.python.core.policy import Policy
+from optimumai.kernels.frontends.python.unexecuted.allow_list import AllowList
 from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
 
 
@@ -164,3 +166,29 @@ def test_byte_order_mark_and_line_ends():
     with pytest.raises(KernelError) as caught:
         result(module.value_of("k"))
     assert (caught.value.findings[0].line, caught.value.findings[0].source) == (4, "\tout[1] = 1")
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *(f"cuda.{name}" for name in ("vocabulary", "find", "cache", "Group", "types.ast", "types.typeof")),
+        *(
+            "k.policy",
+            "k.interpret",
+            "k.source",
+            "[].append.function",
+            "[].append[0]",
+            "cuda.from_dtype('f4')",
+        ),
+    ],
+)
+def test_the_insides_of_the_dialect_and_of_the_reader_are_out_of_reach(expression):
+    module = read(f"from numba import cuda\ndef k(ctx, out):\n    x = {expression}")
+    with pytest.raises(KernelError):
+        module.value_of(expression)
+    with pytest.raises(KernelError):
+        result(module.value_of("k"))
+
+
+def test_the_allow_list_leaves_nothing_to_the_policy_for_live_code():
+    assert {name for name in vars(Policy) if not name.startswith("_")} <= set(vars(AllowList))

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from optimumai.kernels.diagnostics.findings import Finding, KernelError, Unsupported
-from optimumai.kernels.diagnostics.spans import Span
+from optimumai.kernels.diagnostics.spans import Caller, Span
 
 MAX_NESTING = 120  # expressions, blocks and calls inside one another
 MAX_STEPS = 60_000  # syntax nodes in one pass, after inlining and unrolling
 MAX_TOTAL_STEPS = 240_000  # in all passes
 MAX_PASSES = 64
 MAX_ITEMS = 4096  # in a tuple, a constant table or an unrolled loop
+MAX_DEPTH = 16  # of containers inside containers
 MAX_TEXT = 10_000  # characters in a computed string
 
 
@@ -35,11 +37,16 @@ def excused(error: Unsupported) -> Unsupported:
     return error
 
 
+def called_from(callers: tuple[Caller, ...], error: KernelError) -> KernelError:
+    """An error in a helper's definition, with the calls that reached the helper."""
+    traced = type(error)(replace(finding, callers=callers) for finding in error.findings)
+    return excused(traced) if isinstance(traced, Unsupported) and vars(error).get("excused") else traced
+
+
 def undefined(span: Span | None, name: str, hint: str) -> KernelError:
-    message, details = f"the name `{name}` is not defined", {"name": name}
-    return KernelError(
-        [Finding.at(span, "type_error", message, hint, code="undefined_name", details=details)]
-    )
+    message = f"the name `{name}` is not defined"
+    found = Finding.at(span, "type_error", message, hint, code="undefined_name", details={"name": name})
+    return KernelError([found])
 
 
 def unset(span: Span | None, name: str) -> KernelError:
@@ -47,10 +54,9 @@ def unset(span: Span | None, name: str) -> KernelError:
         "Assign it before this line. A name that a function assigns anywhere is its own, "
         f"and hides any `{name}` outside it."
     )
-    message, details = f"`{name}` is used before it has a value", {"name": name}
-    return KernelError(
-        [Finding.at(span, "uninitialized", message, hint, code="unset_variable", details=details)]
-    )
+    message = f"`{name}` is used before it has a value"
+    found = Finding.at(span, "uninitialized", message, hint, code="unset_variable", details={"name": name})
+    return KernelError([found])
 
 
 def too_large(span: Span | None, message: str, hint: str = "") -> KernelError:

@@ -7,12 +7,10 @@ here, so that the dialects need not import the simulator.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
+from typing import Any, Literal, NoReturn, Protocol
 
-if TYPE_CHECKING:
-    from optimumai.kernels.ir.intrinsics import AtomicOp, BlockVote, WarpKind
+from optimumai.kernels.ir.intrinsics import AtomicOp, BlockVote, WarpKind
 
 
 class RunningThread(Protocol):
@@ -25,26 +23,20 @@ class RunningThread(Protocol):
     def id(self, name: str) -> int:
         """Any name that `ir.Id` may have, such as `thread.x`."""
 
-    def allocate(self, space: Literal["shared", "local"], shape: Any, dtype: Any = None) -> Any:
+    def allocate(self, space: Literal["shared", "local"], shape: object, dtype: object = None) -> object:
         """The array of this place in the source. A shape of None is the block's dynamic shared memory."""
 
-    def constant(self, array: Any) -> Any:
+    def constant(self, array: object) -> object:
         """A NumPy array as constant memory."""
 
-    def atomic(self, op: AtomicOp, array: Any, index: Any, *operands: Any) -> Any: ...
-
-    def load_vector(self, array: Any, index: Any, elements: int) -> tuple[Any, ...]: ...
-
-    def store_vector(self, array: Any, index: Any, values: Sequence[Any]) -> None: ...
+    def atomic(self, op: AtomicOp, array: object, key: object, *operands: object) -> object: ...
 
     def barrier(
-        self, scope: Literal["block", "grid"] = "block", vote: BlockVote | None = None, predicate: Any = None
-    ) -> Any:
+        self, scope: str = "block", vote: BlockVote | None = None, predicate: object = None
+    ) -> object:
         """As `ir.Barrier`."""
 
-    def warp(
-        self, kind: WarpKind, value: Any = None, lane: Any = 0, mask: Any = None, width: Any = None
-    ) -> Any:
+    def warp(self, kind: WarpKind, value: object = None, lane: int = 0, mask: int | None = None) -> Any:
         """As `ir.Warp`. Votes give ints."""
 
     def fence(self, scope: Literal["block", "device"] = "device") -> None: ...

@@ -13,7 +13,7 @@ import os
 import stat
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib.util import decode_source
@@ -25,10 +25,12 @@ from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
 
+Syntax = ast.expr | ast.stmt
 FunctionNode = ast.FunctionDef | ast.Lambda
 _SCOPES = (ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.SetComp, ast.DictComp)
 _NAME_FIELDS = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.FunctionDef: "name"}
 _CONTINUATIONS = tuple(" \t#)]}")  # how the later lines of a statement begin
+_HOW_IT_CALLS = ("PUSH_NULL", "EXTENDED_ARG", "NOP", "RESUME", "PRECALL")
 _CACHED_SOURCES = 1024
 _sources: dict[tuple[CodeType, str], FunctionSource] = {}
 
@@ -39,25 +41,28 @@ class FunctionSource:
     def __init__(self, node: FunctionNode, file: str, lines: list[str]) -> None:
         self.node, self.file, self.lines = node, file, lines
         self.name = getattr(node, "name", "lambda")
-        self._spans: dict[Any, Span] = {}
-        self._assigned: dict[Any, frozenset[str]] = {}
-        self._nested: dict[Any, FunctionSource] = {}
+        self._spans: dict[Syntax, Span] = {}
+        self._assigned: dict[Syntax, frozenset[str]] = {}
+        self._nested: dict[FunctionNode, FunctionSource] = {}
 
-    def span(self, node: Any) -> Span:
+    def span(self, node: Syntax) -> Span:
         if node not in self._spans:
-            text = self.lines[node.lineno - 1].rstrip() if node.lineno <= len(self.lines) else ""
-            self._spans[node] = Span(self.file, node.lineno, node.col_offset + 1, text)
+            self._spans[node] = span_in(self.file, self.lines, node.lineno, node.col_offset + 1)
         return self._spans[node]
+
+    @property
+    def start(self) -> Span:
+        return self.span(self.node)
 
     def nested(self, node: FunctionNode) -> FunctionSource:
         if node not in self._nested:
             self._nested[node] = FunctionSource(node, self.file, self.lines)
         return self._nested[node]
 
-    def assigned(self, node: Any) -> frozenset[str]:
+    def assigned(self, node: FunctionNode | ast.For | ast.While) -> frozenset[str]:
         """The names that the body of a function or loop assigns."""
         if node not in self._assigned:
-            body = node.body if isinstance(node.body, list) else [node.body]
+            body: Sequence[Syntax] = node.body if isinstance(node.body, list) else [node.body]
             self._assigned[node] = assigned_names([*body, node.test] if isinstance(node, ast.While) else body)
         return self._assigned[node]
 
@@ -68,9 +73,19 @@ class FunctionSource:
                 with warnings.catch_warnings(action="ignore"):
                     compile(ast.Module([self.node], []), self.file, "exec", dont_inherit=True)
             except SyntaxError as error:
-                line = error.lineno or self.node.lineno
-                span = Span(self.file, line, 0, self.lines[line - 1].rstrip())
+                span = span_in(self.file, self.lines, error.lineno or self.node.lineno)
                 raise errors.mistake(span, f"this is not valid Python: {error.msg}") from None
+
+    @cached_property
+    def positional(self) -> list[str]:
+        return [arg.arg for arg in self.node.args.posonlyargs + self.node.args.args]
+
+    @cached_property
+    def defaults(self) -> dict[str, ast.expr]:
+        args = self.node.args
+        first = len(self.positional) - len(args.defaults)
+        names = self.positional[first:] + [arg.arg for arg in args.kwonlyargs]
+        return {name: x for name, x in zip(names, [*args.defaults, *args.kw_defaults], strict=True) if x}
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -89,9 +104,12 @@ class FunctionSource:
     @cached_property
     def listing(self) -> ir.Source:
         lines = self.lines[self.node.lineno - 1 : self.node.end_lineno]
-        return ir.Source(
-            self.name, self.file, self.node.lineno, "".join(line.rstrip() + "\n" for line in lines)
-        )
+        text = "".join(line.rstrip() + "\n" for line in lines)
+        return ir.Source(self.name, self.file, self.node.lineno, text)
+
+
+def span_in(file: str, lines: list[str], line: int, column: int = 0) -> Span:
+    return Span(file, line, column, lines[line - 1].rstrip() if line <= len(lines) else "")
 
 
 def assigned_names(nodes: Iterable[ast.AST]) -> frozenset[str]:
@@ -111,16 +129,13 @@ def assigned_names(nodes: Iterable[ast.AST]) -> frozenset[str]:
 
 
 def parse(text: str, file: str = "<kernel>") -> ast.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Python warned about this text when it first compiled it
+    with warnings.catch_warnings(action="ignore"):  # Python warned about this text when it first compiled it
         return ast.parse(text, file)
 
 
 def source_of(function: FunctionType) -> FunctionSource:
-    code = function.__code__
-    key = code, code.co_filename
-    source = _sources.get(key)
-    if source is None:
+    key = function.__code__, function.__code__.co_filename
+    if (source := _sources.get(key)) is None:
         if len(_sources) >= _CACHED_SOURCES:
             _sources.clear()
         source = _sources[key] = _find(function)
@@ -148,9 +163,8 @@ def _find(function: FunctionType) -> FunctionSource:
 
 def _mangle(function: FunctionNode, code: CodeType) -> None:
     """Inside `class A`, Python reads `__x` as `_A__x`."""
-    classes = [
-        name for name, inner in pairwise(code.co_qualname.split(".")) if "<locals>" not in (name, inner)
-    ]
+    path = code.co_qualname.split(".")
+    classes = [name for name, inner in pairwise(path) if "<locals>" not in (name, inner)]
     if not classes or not (owner := classes[-1].lstrip("_")):
         return
     for node in ast.walk(function):
@@ -236,40 +250,33 @@ def _indent(line: str) -> int:
 
 
 def _compiles_to(node: FunctionNode, function: FunctionType) -> bool:
-    live = function.__code__
+    live, scope = function.__code__, function.__globals__
     # Python compiles `math.exp(x)` differently when the same text imports `math`.
-    modules = [
-        x for x in live.co_names if x.isidentifier() and isinstance(function.__globals__.get(x), ModuleType)
-    ]
-    fresh = None
+    modules = [x for x in live.co_names if x.isidentifier() and isinstance(scope.get(x), ModuleType)]
     for imports in (modules, []) if modules else ([],):
         fresh = _compile(node, live, imports)
         if fresh is None or _essence(fresh) == _essence(live):
             return fresh is not None
+    assert fresh is not None
     asserts = [x for x in ast.walk(node) if isinstance(x, ast.Assert)] if _is_rewritten(live) else []
-    first = fresh.co_firstlineno if fresh else 0
+    first = fresh.co_firstlineno
     loose = {line - first for x in asserts for line in range(x.lineno, (x.end_lineno or 0) + 1)}
-    (ours, our_loose), (theirs, their_loose) = (
-        _steps(fresh, first, loose),
-        _steps(live, live.co_firstlineno, loose),
-    )
+    ours, our_loose = _steps(fresh, first, loose)
+    theirs, their_loose = _steps(live, live.co_firstlineno, loose)
     return ours == theirs and our_loose <= their_loose
 
 
 def _compile(node: FunctionNode, live: CodeType, imports: list[str]) -> CodeType | None:
     """Compile `node` inside a function that supplies the same free variables. Nothing is run."""
     free = [name for name in live.co_freevars if name.isidentifier()]
-    tree: Any = ast.parse(
-        "".join(f"import {name}\n" for name in imports) + f"def outer({', '.join(free)}): pass"
-    )
-    body: list[Any] = [node if isinstance(node, ast.FunctionDef) else ast.copy_location(ast.Expr(node), node)]
+    tree: Any = ast.parse("".join(f"import {x}\n" for x in imports) + f"def outer({', '.join(free)}): pass")
+    body: list[ast.stmt] = [ast.copy_location(ast.Expr(node), node) if isinstance(node, ast.Lambda) else node]
     if isinstance(node, ast.FunctionDef) and node.name not in free:
         body.insert(0, ast.copy_location(ast.Global([node.name]), node))
     tree.body[-1].body = body
     future = live.co_flags & 0x1000000  # `from __future__ import annotations`
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"):
             module = compile(tree, live.co_filename, "exec", future, dont_inherit=True)
     except (SyntaxError, ValueError):
         return None
@@ -280,39 +287,37 @@ def _inner(code: CodeType) -> list[CodeType]:
     return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
-def _header(code: CodeType) -> tuple[Any, ...]:
+def _header(code: CodeType) -> Hashable:
     count = code.co_argcount + code.co_kwonlyargcount
     return code.co_argcount, code.co_posonlyargcount, code.co_flags & 0x0C, code.co_varnames[:count]
 
 
-def _spelled(constant: Any) -> str:
+def _spelled(constant: object) -> str:
     """Unlike the constants themselves, this tells 1 from 1.0 and 0.0 from -0.0."""
     return repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
 
 
-def _essence(code: CodeType) -> tuple[Any, ...]:
+def _essence(code: CodeType) -> Hashable:
     constants = [_essence(x) if isinstance(x, CodeType) else _spelled(x) for x in code.co_consts]
-    return _header(code), code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants
+    return _header(code), code.co_code, code.co_names, code.co_varnames, code.co_freevars, *constants
 
 
 def _is_rewritten(code: CodeType) -> bool:
     return "@pytest_ar" in code.co_names or any(map(_is_rewritten, _inner(code)))
 
 
-def _steps(code: Any, first: int, loose: set[int]) -> tuple[set[Any], set[Any]]:
+def _steps(code: CodeType, first: int, loose: set[int]) -> tuple[set[Hashable], set[Hashable]]:
     """What the code does and where in its text, leaving out how it calls. pytest rewrites asserts, so on
     the `loose` lines only the names, constants and operators are kept, apart."""
-    exact: set[Any] = {_header(code)}
-    mentioned: set[Any] = set()
+    exact: set[Hashable] = {_header(code)}
+    mentioned: set[Hashable] = set()
     for step in dis.get_instructions(code):
         name, at = step.opname, step.positions
         line = (at.lineno or first) - first if at else 0
         if isinstance(step.argval, CodeType):
             inner = _steps(step.argval, first, loose)
             exact, mentioned = exact | inner[0], mentioned | inner[1]
-        elif (
-            name in ("PUSH_NULL", "EXTENDED_ARG", "NOP", "RESUME", "PRECALL") or step.argval is None and loose
-        ):
+        elif name in _HOW_IT_CALLS or step.argval is None and loose:
             continue
         elif line in loose:
             if name in ("LOAD_CONST", "LOAD_SMALL_INT", "COMPARE_OP", "BINARY_OP", "LOAD_FAST"):

@@ -6,45 +6,17 @@ It covers what docs/authoring.md asks of authors, not the whole language. `autho
 from __future__ import annotations
 
 import ast
+import inspect
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+from optimumai.kernels.frontends.python.vocabulary import ABSENT, CTX, FLAT_IDS, TRIPLES, Primitive
 from optimumai.kernels.grading.errors import ChallengeError
 from optimumai.kernels.grading.program import parse, replace_nodes
 
-_IDS = {
-    "thread_id": "cuda.threadIdx.x",
-    "block_id": "cuda.blockIdx.x",
-    "global_id": "cuda.grid(1)",
-    "block_size": "cuda.blockDim.x",
-    "grid_size": "cuda.gridDim.x",
-    "lane_id": "cuda.laneid",
-    "warp_id": "(cuda.threadIdx.x // 32)",
-    "thread": "cuda.threadIdx",
-    "block": "cuda.blockIdx",
-    "block_dim": "cuda.blockDim",
-    "grid_dim": "cuda.gridDim",
-}
-# Each call's parameters, and its form in the cuda dialect.
-_CALLS = {
-    **dict.fromkeys(("gload", "sload"), ("buf i", "{buf}[{i}]")),
-    **dict.fromkeys(("gstore", "sstore"), ("buf i v", "{buf}[{i}] = {v}")),
-    "salloc": ("size dtype", "cuda.shared.array({size}, {dtype})"),
-    "lalloc": ("size dtype", "cuda.local.array({size}, {dtype})"),
-    "syncthreads": ("", "cuda.syncthreads()"),
-    "threadfence": ("", "cuda.threadfence()"),
-    "syncwarp": ("mask", "cuda.syncwarp({mask})"),
-    "ballot": ("p mask", "cuda.ballot_sync({mask}, {p})"),
-    "atomic_cas": ("buf i old v", "cuda.atomic.cas({buf}, {i}, {old}, {v})"),
-    **{
-        f"atomic_{op}": ("buf i v", f"cuda.atomic.{op}({{buf}}, {{i}}, {{v}})")
-        for op in ("add", "min", "max", "exch")
-    },
-    **{
-        name: ("v lane mask", f"cuda.{name}_sync({{mask}}, {{v}}, {{lane}})")
-        for name in ("shfl", "shfl_up", "shfl_down", "shfl_xor")
-    },
-}
+_IDS = FLAT_IDS | {name: f"cuda.{triple}" for name, triple in TRIPLES.items()}
+_INDEXING = {"load": "{}[{}]", "store": "{}[{}] = {}"}
 _DEFAULTS = {"dtype": "np.float32", "mask": "0xFFFFFFFF"}
 
 
@@ -56,9 +28,7 @@ def to_cuda(source: str, kernel: str, inputs: Sequence[str], single_precision: b
     lines = source.splitlines()
     for function in reversed([node for node in tree.body if isinstance(node, ast.FunctionDef)]):
         for statement in reversed(function.body):
-            if (
-                _assigns_to_itself(statement) and len(function.body) > 1
-            ):  # what is left of a, b = inp["a"], inp["b"]
+            if _assigns_to_itself(statement) and len(function.body) > 1:
                 del lines[statement.lineno - 1 : statement.end_lineno]
         header = lines[function.lineno - 1]
         if function.name == kernel:
@@ -66,10 +36,7 @@ def to_cuda(source: str, kernel: str, inputs: Sequence[str], single_precision: b
         else:
             header = "@cuda.jit(device=True)\n" + re.sub(r"\(ctx(, )?", "(", header)
         lines[function.lineno - 1] = header
-    imports_end = max(
-        (node.end_lineno or 0 for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)),
-        default=0,
-    )
+    imports_end = _end_of(node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom))
     head, body = "\n".join(lines[:imports_end]), "\n".join(lines[imports_end:]).strip("\n")
     numpy = "import numpy as np" if "np." in body and "import numpy as np" not in head else ""
     imports = "\n\n".join(part for part in (head, numpy, "from optimumai import cuda") if part)
@@ -79,6 +46,10 @@ def to_cuda(source: str, kernel: str, inputs: Sequence[str], single_precision: b
             line = result.splitlines()[node.lineno - 1].strip()
             raise ChallengeError(f"write this file, since `{line}` cannot be translated to the cuda dialect")
     return result
+
+
+def _end_of(statements: Iterator[ast.stmt]) -> int:
+    return max((statement.end_lineno or 0 for statement in statements), default=0)
 
 
 def _with_named_shapes(source: str) -> str:
@@ -100,9 +71,7 @@ def _with_named_shapes(source: str) -> str:
     if not constants:
         return source
     lines = replace_nodes(source, changes).splitlines(keepends=True)
-    last = max(
-        (node.end_lineno or 0 for node in tree.body if not isinstance(node, ast.FunctionDef)), default=0
-    )
+    last = _end_of(node for node in tree.body if not isinstance(node, ast.FunctionDef))
     lines[last:last] = [f"{name} = {text}\n" for name, text in constants.items()]
     return "".join(lines)
 
@@ -121,10 +90,8 @@ def _with_float32_literals(source: str) -> str:
                 for child in ast.iter_child_nodes(node):
                     yield from literals(child)
 
-    found = list(literals(parse(source)))
-    return replace_nodes(
-        source, [(node, f"np.float32({ast.get_source_segment(source, node)})") for node in found]
-    )
+    changes = [(x, f"np.float32({ast.get_source_segment(source, x)})") for x in literals(parse(source))]
+    return replace_nodes(source, changes)
 
 
 def _expressions(source: str) -> str:
@@ -156,13 +123,25 @@ def _translated(node: ast.expr, source: str) -> str | None:
             return _IDS.get(name)
         case ast.Call(func=ast.Name(id=helper), args=[ast.Name(id="ctx"), *rest]):
             return f"{helper}({', '.join(map(text, [*rest, *node.keywords]))})"
-        case ast.Call(func=ast.Attribute(value=ast.Name(id="ctx"), attr=name)) if name in _CALLS:
-            parameters, form = _CALLS[name]
-            given = dict(zip(parameters.split(), map(text, node.args), strict=False))
-            given |= {str(keyword.arg): text(keyword.value) for keyword in node.keywords}
-            if set(given) <= set(parameters.split()) <= set(given) | set(_DEFAULTS):
-                return form.format(**_DEFAULTS | given)
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="ctx"), attr=name)) if name in CTX:
+            keywords = {str(keyword.arg): text(keyword.value) for keyword in node.keywords}
+            with suppress(TypeError):  # prose may leave arguments out
+                return _call(CTX[name], CTX[name].ctx.operands(*map(text, node.args), **keywords))
     return None
+
+
+def _call(primitive: Primitive, operands: tuple[object, ...]) -> str | None:
+    if primitive.family in _INDEXING:
+        return _INDEXING[primitive.family].format(*operands)
+    if primitive.cuda == ABSENT:
+        return None
+    parameters = list(inspect.signature(primitive.cuda.operands).parameters)
+    roles = primitive.cuda.operands(*parameters)  # the parameter that gives each operand
+    if any(operands[len(roles) :]):
+        return None
+    given = dict(zip(roles, operands, strict=False))
+    arguments = [given.get(name) or _DEFAULTS.get(name) for name in parameters]
+    return f"cuda.{primitive.cuda.name}({', '.join(str(x) for x in arguments if x)})"
 
 
 def prose_to_cuda(text: str) -> str:
@@ -177,7 +156,6 @@ def prose_to_cuda(text: str) -> str:
     return re.sub(r"inp\[\"\w+\"\]|ctx\.(?:idx\.\w+|\w+\((?:[^()\n]|\([^()\n]*\))*\))", translate, text)
 
 
-def _assigns_to_itself(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == ast.unparse(
-        statement.value
-    )
+def _assigns_to_itself(line: ast.stmt) -> bool:
+    """What is left of `a, b = inp["a"], inp["b"]`."""
+    return isinstance(line, ast.Assign) and ast.unparse(line.targets[0]) == ast.unparse(line.value)

@@ -16,12 +16,11 @@ from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python.errors import mistake, unsupported
 from optimumai.kernels.frontends.python.source import assigned_names
-from optimumai.kernels.frontends.python.unexecuted.allow_list import Partial, Unknown, known
-from optimumai.kernels.frontends.python.unexecuted.call_sites import Call, called_name, calls_to
+from optimumai.kernels.frontends.python.unexecuted.allow_list import Partial, TextFunction, Unknown, known
+from optimumai.kernels.frontends.python.unexecuted.call_sites import CallSite, called_name, calls_to
 from optimumai.kernels.frontends.python.unexecuted.modules import (
     MAX_SOURCE_CHARACTERS,
     Reader,
-    TextFunction,
     TextModule,
 )
 
@@ -167,7 +166,7 @@ def _submits(module: TextModule) -> list[_Submit]:
 
 def _submitted(module: TextModule, submit: _Submit) -> Answer:
     if submit.turn is None:
-        call = Call(submit.node, Reader(module, submit.node.lineno).read(), module)
+        call = CallSite(submit.node, Reader(module, submit.node.lineno).read(), module)
     else:
         call = next(islice(calls_to(module, "submit"), submit.turn, None))
     given = call.arguments(_PARAMETERS)

@@ -12,7 +12,8 @@ import pytest
 from optimumai import cuda
 from optimumai.kernels import KernelError, launch
 from optimumai.kernels.frontends.compiling import compile_kernel
-from optimumai.kernels.frontends.python.core.values import Symbol, leaves
+from optimumai.kernels.frontends.python.core.containers import leaves
+from optimumai.kernels.frontends.python.core.values import Intrinsic
 from optimumai.kernels.frontends.python.numba import libraries, rules
 from optimumai.kernels.geometry import Geometry
 from tests.support import define
@@ -96,19 +97,15 @@ def plain(kind):
     return str(real.types.unliteral(kind))
 
 
-class Probe(Symbol):
-    def call(self, b, args, keywords):
-        self.types = [str(leaf.dtype) for leaf in leaves(args[0])]
-
-
 def our_types(body):
-    probe = Probe()
+    seen = []  # by each pass
+    probe = Intrinsic("probe", lambda b, r: seen.append([str(leaf.dtype) for leaf in leaves(r, object)]))
     kernel = cuda.jit(function(cuda, f"{body}; probe(r)", probe=probe))
     try:
         compiled = compile_kernel(kernel, tuple(ARGUMENTS.values()), Geometry.of(1, 1))
     except KernelError:
         return None
-    return None if compiled.warnings else probe.types
+    return None if compiled.warnings else seen[-1]
 
 
 def test_every_operation_on_every_pair_of_types():

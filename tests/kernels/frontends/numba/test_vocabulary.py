@@ -8,7 +8,6 @@ import pytest
 
 from optimumai import cuda
 from optimumai.kernels import KernelError, launch
-from optimumai.kernels.frontends.python.numba import device, names, plain
 from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
 from tests.support import define
 
@@ -39,11 +38,6 @@ def run(request):
         return out
 
     return run_body
-
-
-def test_every_function_has_both_a_translation_and_a_plain_form():
-    assert set(plain.FUNCTIONS) == set(device.HANDLERS)
-    assert all(isinstance(names.find(path), names.DeviceFunction) for path in device.HANDLERS)
 
 
 def test_ids(run):

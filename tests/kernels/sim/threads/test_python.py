@@ -16,7 +16,7 @@ from optimumai.kernels.frontends.python.ctx import dialect as dialect
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.sim import Settings, simulate
 from optimumai.kernels.sim.threads import current, python_program
-from optimumai.kernels.sim.threads.python.context import Context
+from optimumai.kernels.sim.threads.python.context import PlainContext
 
 TABLE = np.arange(4.0)
 calls = 0
@@ -76,7 +76,7 @@ def test_results_and_counts_equal_the_compiled_kernels(run):
 
 
 def test_ctx_has_every_member_of_the_dialect():
-    assert {name for name in vars(Context) if not name.startswith("_")} == set(dialect.FUNCTIONS)
+    assert {name for name in vars(PlainContext) if not name.startswith("_")} == set(dialect.FUNCTIONS)
 
 
 def test_an_untyped_array_loses_nothing(run):

@@ -2,35 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.frontends.python.core.builder import Builder
-from optimumai.kernels.frontends.python.core.dialect import unified
-from optimumai.kernels.frontends.python.core.values import (
-    FLOAT64,
-    UINT64,
-    Array,
-    Function,
-    Intrinsic,
-    Scalar,
-    ScalarType,
-    Symbol,
-    Value,
-    describe,
-)
+from optimumai.kernels.frontends.python import errors
+from optimumai.kernels.frontends.python.core.builder import IRBuilder
+from optimumai.kernels.frontends.python.core.scalars import FLOAT64, UINT64, Scalar, ScalarType, compute
+from optimumai.kernels.frontends.python.core.scopes import Function
+from optimumai.kernels.frontends.python.core.values import Array, Intrinsic, Symbol, Value, describe
 from optimumai.kernels.ir import ops
 
 _IDENTITIES = {"add": 0, "sub": 0, "mul": 1, "floordiv": 1}  # as the right operand, between integers
 
 
-def number(b: Builder, value: Value, role: str = "this") -> Scalar:
-    """`value`, which must be a single number."""
+def number(b: IRBuilder, value: Value, role: str = "") -> Scalar:
+    """`value`, which must be a single number. Its `role` is by default the syntax being translated."""
     if isinstance(value, Scalar):
         return value
-    message = f"{role} needs a number, but got {describe(value)}"
+    message = f"{role or b.quote()} needs a number, but got {describe(value)}"
     if isinstance(value, Array):
         hint = f"A thread works on one element at a time: index it, as in {value.storage.label}[i]."
     elif isinstance(value, Function | Intrinsic) or callable(value):
@@ -46,7 +37,7 @@ def number(b: Builder, value: Value, role: str = "this") -> Scalar:
     raise b.mistake(message, hint)
 
 
-def whole(b: Builder, value: Value, role: str) -> Scalar:
+def whole(b: IRBuilder, value: Value, role: str) -> Scalar:
     """`value`, which must be an integer."""
     scalar = number(b, value, role)
     if scalar.kind not in "biu":
@@ -57,25 +48,36 @@ def whole(b: Builder, value: Value, role: str) -> Scalar:
     return scalar
 
 
-def int64(b: Builder, value: Value, role: str) -> ir.Expr:
+def known_integer(b: IRBuilder, value: Value, role: str) -> int:
+    """An integer that must be the same for all threads and known at launch, such as an array's size."""
+    result = b.inputs.known(whole(b, value, role))
+    if result is None and not b.facts.specialised:
+        b.facts.specialised = True
+        raise errors.Restart
+    if result is None:
+        hint = (
+            "Compute it from constants, arguments, shapes and the block's size, or use a fixed upper bound."
+        )
+        raise b.unsupported(f"{role} must be known when the kernel is launched", hint)
+    return int(result)
+
+
+def int64(b: IRBuilder, value: Value, role: str) -> ir.Expr:
     return b.cast(whole(b, value, role), ir.INT64)
 
 
-def convert(b: Builder, value: Scalar, kind: ScalarType) -> Scalar:
+def convert(b: IRBuilder, value: Scalar, kind: ScalarType) -> Scalar:
     if kind.dtype == ir.BOOL:
         return Scalar(truth(b, value).expr, kind.weak)
     return Scalar(b.cast(value, kind.dtype), kind.weak)
 
 
-def apply(b: Builder, op: str | ops.Op, *operands: Value) -> Scalar:
+def apply(b: IRBuilder, op: str | ops.Op, *values: Value) -> Scalar:
     """An operation, by its record or its name in the table, under the dialect's typing."""
     op = ops.OPS[op] if isinstance(op, str) else op
-    special = b.dialect.operate(b, op.name, operands)
-    if special is not NotImplemented:
+    operands = [number(b, value) for value in values]
+    if special := b.dialect.operate(b, op.name, operands):
         return special
-    for operand in operands:
-        if not isinstance(operand, Scalar):
-            number(b, operand, b.quote())
     if op.name == "lshift":
         _check_size(b, operands[0], operands[1], shift=True)
     if op.name == "pow" and (special := _power(b, *operands)) is not None:
@@ -93,7 +95,7 @@ def apply(b: Builder, op: str | ops.Op, *operands: Value) -> Scalar:
     return Scalar(fold(b, op, args, result.dtype), result.weak)
 
 
-def fold(b: Builder, op: ops.Op, args: tuple[ir.Expr, ...], dtype: np.dtype) -> ir.Expr:
+def fold(b: IRBuilder, op: ops.Op, args: tuple[ir.Expr, ...], dtype: np.dtype) -> ir.Expr:
     """`op` on operands that are already converted."""
     last = args[-1]
     if isinstance(last, ir.Const):
@@ -107,20 +109,14 @@ def fold(b: Builder, op: ops.Op, args: tuple[ir.Expr, ...], dtype: np.dtype) -> 
     return ir.Apply(op, args, dtype, b.span)
 
 
-def compute(op: ops.Op, args: tuple[ir.Expr, ...], dtype: np.dtype, values: list[Any]) -> Any:
-    with np.errstate(all="ignore"):
-        value = ops.evaluator(op, tuple(arg.type for arg in args), dtype)(*values)
-    return int(value) if dtype == ir.INT64 else dtype.type(value)
-
-
-def _check_size(b: Builder, base: Scalar, count: Scalar, shift: bool = False) -> None:
+def _check_size(b: IRBuilder, base: Scalar, count: Scalar, shift: bool = False) -> None:
     x, n = base.constant, count.constant
     if base.weak and type(x) is int and type(n) is int and n > 0 and abs(x) > (0 if shift else 1):
         if n > 64 or abs(x << n if shift else x**n) > 2**64:
             raise b.too_large(f"{b.quote()} does not fit in 64 bits", "Write it as a float, such as 1e30.")
 
 
-def _power(b: Builder, base: Scalar, exponent: Scalar) -> Scalar | None:
+def _power(b: IRBuilder, base: Scalar, exponent: Scalar) -> Scalar | None:
     """The powers that need no call: squares, cubes, and an integer's negative ones, which are floats."""
     _check_size(b, base, exponent)
     n = exponent.constant
@@ -138,7 +134,7 @@ def _power(b: Builder, base: Scalar, exponent: Scalar) -> Scalar | None:
     return Scalar(result, weak)
 
 
-def _compare_across_signs(b: Builder, op: ops.Op, left: Scalar, right: Scalar) -> Scalar:
+def _compare_across_signs(b: IRBuilder, op: ops.Op, left: Scalar, right: Scalar) -> Scalar:
     """No type holds both a uint64 and a negative number, so the sign is tested first."""
     left, right = b.once((left, right))
     signed = left if left.kind == "i" else right
@@ -148,7 +144,7 @@ def _compare_across_signs(b: Builder, op: ops.Op, left: Scalar, right: Scalar) -
     return select(b, is_negative, b.constant(if_negative, ScalarType(ir.BOOL)), Scalar(unsigned))
 
 
-def truth(b: Builder, value: Value) -> Scalar:
+def truth(b: IRBuilder, value: Value) -> Scalar:
     if isinstance(value, Scalar):
         if value.dtype == ir.BOOL:
             return value
@@ -160,20 +156,22 @@ def truth(b: Builder, value: Value) -> Scalar:
     return b.constant(bool(value))
 
 
-def negation(b: Builder, condition: Scalar) -> Scalar:
+def index_math(b: IRBuilder, name: str, *args: ir.Expr) -> ir.Expr:
+    """An operation on int64 expressions, whatever the dialect."""
+    op = ops.OPS[name]
+    return fold(b, op, args, ir.BOOL if op.rule == "compare" else ir.INT64)
+
+
+def negation(b: IRBuilder, condition: Scalar) -> Scalar:
     return Scalar(fold(b, ops.OPS["not"], (condition.expr,), ir.BOOL), condition.weak)
 
 
-def common_type(b: Builder, values: list[Scalar]) -> ScalarType:
-    kind: Any = None
-    for value in values:
-        kind = unified(b.dialect, kind, value.type)
-    for value in values:
-        kind = b.dialect.holding(kind, value)
-    return kind
+def common_type(b: IRBuilder, values: list[Scalar]) -> ScalarType:
+    kind = reduce(b.dialect.unified, [value.type for value in values])
+    return reduce(b.dialect.holding, values, kind)
 
 
-def select(b: Builder, condition: Scalar, then: Scalar, otherwise: Scalar) -> Scalar:
+def select(b: IRBuilder, condition: Scalar, then: Scalar, otherwise: Scalar) -> Scalar:
     dtype, weak = common_type(b, [then, otherwise])
     sides = b.cast(then, dtype), b.cast(otherwise, dtype)
     if condition.constant is not None:

@@ -3,37 +3,30 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
-from typing import Any, Literal
+from functools import partial, reduce
+from types import EllipsisType
+from typing import Literal
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import Finding, KernelError, Kind
 from optimumai.kernels.frontends.python import errors
-from optimumai.kernels.frontends.python.core.arithmetic import convert, fold, int64, number
-from optimumai.kernels.frontends.python.core.builder import Builder
-from optimumai.kernels.frontends.python.core.dialect import unified
-from optimumai.kernels.frontends.python.core.inputs import known_integer
-from optimumai.kernels.frontends.python.core.values import (
-    FLOAT32,
-    UNKNOWN,
-    Array,
-    Scalar,
-    ScalarType,
-    Storage,
-    Value,
-    describe,
-    kind_of,
-)
+from optimumai.kernels.frontends.python.core import arithmetic, scalars
+from optimumai.kernels.frontends.python.core.arithmetic import convert, index_math, int64, number, whole
+from optimumai.kernels.frontends.python.core.builder import IRBuilder
+from optimumai.kernels.frontends.python.core.containers import one_or_many
+from optimumai.kernels.frontends.python.core.scalars import FLOAT32, ONE, ZERO, Scalar, ScalarType, literal
+from optimumai.kernels.frontends.python.core.values import Array, Storage, Value, describe
 from optimumai.kernels.geometry import MAX_LOCAL_BYTES, MAX_SHARED_BYTES
-from optimumai.kernels.ir import ops
+from optimumai.kernels.ir.intrinsics import AtomicOp
 
-ZERO, ONE = ir.Const(0, ir.INT64), ir.Const(1, ir.INT64)
+OwnSpace = Literal["shared", "local"]
 
 
-def array_of(b: Builder, value: Value, role: str) -> Array:
+def array_of(b: IRBuilder, value: Value, role: str) -> Array:
     if isinstance(value, Array):
         return value
     hint = "Pass the array itself, and the index separately." if isinstance(value, Scalar) else ""
@@ -42,23 +35,22 @@ def array_of(b: Builder, value: Value, role: str) -> Array:
     raise b.mistake(f"{role} needs an array, but got {describe(value)}", hint)
 
 
-def find_dtype(b: Builder, thing: Value) -> np.dtype | None:
-    dtype = b.dialect.dtype(thing)
-    if dtype is not None or isinstance(thing, np.dtype):
-        return thing if dtype is None else dtype
+def find_dtype(b: IRBuilder, thing: Value) -> np.dtype | None:
+    if isinstance(thing, np.dtype):
+        return thing
     if isinstance(thing, type) and (issubclass(thing, np.generic) or thing in (int, float, bool)):
         return None if thing in (np.generic, np.number, np.integer, np.floating) else np.dtype(thing)
-    return None
+    return b.dialect.dtype(thing)
 
 
-def dtype_of(b: Builder, thing: Value) -> np.dtype:
+def dtype_of(b: IRBuilder, thing: Value) -> np.dtype:
     """The dtype that a `dtype=` argument names."""
     dtype = find_dtype(b, thing)
     if isinstance(thing, str) and thing.isidentifier():
         if thing.startswith(("bfloat", "float8")):
             import ml_dtypes  # noqa: F401  (it teaches NumPy these names)
         dtype = np.dtype(thing) if thing in np.sctypeDict else None
-    if dtype is None or kind_of(dtype) not in b.dialect.scalar_kinds:
+    if dtype is None or scalars.kind_of(dtype) not in b.dialect.scalar_kinds:
         what = repr(thing) if isinstance(thing, str) else describe(thing)
         raise b.mistake(
             f"{what} is not a dtype that a kernel can use",
@@ -70,19 +62,16 @@ def dtype_of(b: Builder, thing: Value) -> np.dtype:
 # Allocation
 
 
-def shape_of(b: Builder, size: Value) -> tuple[int, ...]:
+def shape_of(b: IRBuilder, size: Value) -> tuple[int, ...]:
     """An int or a tuple of ints, known at launch."""
-    shape = tuple(
-        known_integer(b, x, "an array's size") for x in (size if isinstance(size, tuple) else (size,))
-    )
+    shape = tuple(arithmetic.known_integer(b, x, "an array's size") for x in one_or_many(size))
     if not shape or min(shape) < 0:
-        raise b.mistake(
-            f"an array cannot have the shape {shape}", "Give one size or more, none of them negative."
-        )
+        hint = "Give one size or more, none of them negative."
+        raise b.mistake(f"an array cannot have the shape {shape}", hint)
     return shape
 
 
-def new_storage(b: Builder, space: ir.Space, dtype: np.dtype | None, label: str = "") -> Storage:
+def new_storage(b: IRBuilder, space: ir.Space, dtype: np.dtype | None, label: str = "") -> Storage:
     """With no `dtype`, the element type is inferred from the values stored."""
     label = label or b.label or space
     if dtype is not None:
@@ -92,28 +81,23 @@ def new_storage(b: Builder, space: ir.Space, dtype: np.dtype | None, label: str 
     return b.storages[-1]
 
 
-def new_variable(b: Builder, storage: Storage, ndim: int) -> ir.ArrayVar:
+def new_variable(b: IRBuilder, storage: Storage, ndim: int) -> ir.ArrayVar:
     dtype = storage.element.dtype if storage.element else FLOAT32
     return ir.ArrayVar(b.unique(storage.label, own=True), ir.ArrayType(dtype, ndim))
 
 
-def declare(b: Builder, variable: ir.ArrayVar, storage: Storage, shape: tuple[int, ...] | None) -> Array:
-    is_shared = storage.space == "shared"
-    cells, limit = math.prod(shape or ()), MAX_SHARED_BYTES if is_shared else MAX_LOCAL_BYTES
+def declare(b: IRBuilder, variable: ir.ArrayVar, storage: Storage, shape: tuple[int, ...] | None) -> Array:
+    space: OwnSpace = "shared" if storage.space == "shared" else "local"
+    cells, limit = math.prod(shape or ()), MAX_SHARED_BYTES if space == "shared" else MAX_LOCAL_BYTES
     if cells > 1024 * limit:  # a launch checks the exact total; sizes past int64 must not get that far
-        message = (
-            f"`{storage.label}` has {cells:,} elements; CUDA allows {limit:,} bytes of {storage.space} memory"
-        )
-        kind: Any = "limit" if storage.is_list else "invalid_launch"
+        message = f"`{storage.label}` has {cells:,} elements; CUDA allows {limit:,} bytes of {space} memory"
+        kind: Kind = "limit" if storage.is_list else "invalid_launch"
         raise KernelError([Finding.at(b.span, kind, message, "Work on one small tile at a time.")])
-    space: Any = storage.space
     b.allocations.append(ir.Allocation(variable, storage.label, space, shape, b.span, storage.is_list))
     return Array(variable, storage, shape, fixed=True)
 
 
-def allocate(
-    b: Builder, space: Literal["shared", "local"], shape: tuple[int, ...] | None, dtype: np.dtype | None
-) -> Array:
+def allocate(b: IRBuilder, space: OwnSpace, shape: tuple[int, ...] | None, dtype: np.dtype | None) -> Array:
     """A new array; with no shape, the dynamic shared memory. As in CUDA, a place in the source has one
     shared array however often it is reached."""
     key = (b.node, shape, str(dtype)) if space == "shared" else b.key("local")
@@ -128,27 +112,30 @@ def allocate(
 # Shapes
 
 
-def index_math(b: Builder, name: str, *args: ir.Expr) -> ir.Expr:
-    """An operation on int64 expressions, whatever the dialect."""
-    op = ops.OPS[name]
-    return fold(b, op, args, ir.BOOL if op.rule == "compare" else ir.INT64)
-
-
-def extent(b: Builder, array: Array, axis: int) -> ir.Expr:
+def extent(b: IRBuilder, array: Array, axis: int) -> ir.Expr:
     if array.shape is not None:
-        return ir.Const(array.shape[axis], ir.INT64)
+        return literal(array.shape[axis])
     return ir.Extent(array.base, axis + len(array.prefix))
 
 
-def attribute(b: Builder, array: Array, name: str) -> Value:
+def extents(b: IRBuilder, array: Array) -> list[ir.Expr]:
+    return [extent(b, array, axis) for axis in range(array.ndim)]
+
+
+def product(b: IRBuilder, factors: Sequence[ir.Expr]) -> ir.Expr:
+    return reduce(partial(index_math, b, "mul"), factors) if factors else ONE
+
+
+def size(b: IRBuilder, array: Array) -> Scalar:
+    is_whole = array.shape is None and not array.prefix
+    return b.integer(ir.Extent(array.base, None) if is_whole else product(b, extents(b, array)))
+
+
+def attribute(b: IRBuilder, array: Array, name: str) -> Value:
     if name == "shape":
-        array = b.once(array)
-        return tuple(b.integer(extent(b, array, axis)) for axis in range(array.ndim))
+        return tuple(map(b.integer, extents(b, b.once(array))))
     if name == "size":
-        if array.shape is None and not array.prefix:
-            return b.integer(ir.Extent(array.base, None))
-        extents = [extent(b, array, axis) for axis in range(array.ndim)]
-        return b.integer(reduce(lambda x, y: index_math(b, "mul", x, y), extents))
+        return size(b, array)
     if name in ("ndim", "itemsize"):
         return b.integer(array.ndim if name == "ndim" else array.dtype.itemsize)
     if name == "dtype":
@@ -168,7 +155,7 @@ def attribute(b: Builder, array: Array, name: str) -> Value:
     raise b.mistake(f"{describe(array)} has no attribute `{name}`", hint)
 
 
-def length(b: Builder, array: Array) -> Scalar:
+def length(b: IRBuilder, array: Array) -> Scalar:
     if array.ndim == 0 or (array.ndim > 1 and _is_flat(b, array)):
         label = array.storage.label
         raise b.mistake(
@@ -181,18 +168,19 @@ def length(b: Builder, array: Array) -> Scalar:
 # Indexing
 
 
-def _is_flat(b: Builder, array: Array) -> bool:
+def _is_flat(b: IRBuilder, array: Array) -> bool:
     return b.dialect.flat_indexing and not array.storage.is_list and not array.prefix
 
 
-def _position(b: Builder, array: Array, axis: int, index: Value) -> tuple[ir.Expr, bool]:
+def _position(b: IRBuilder, array: Array, axis: int, index: Value) -> tuple[ir.Expr, bool]:
     """An index as int64, and whether it may be negative and then count from the end."""
     if isinstance(index, Array):
         raise b.mistake(
             f"an index must be an integer, but this is {describe(index)}",
             f"Use one of its elements, as in {array.storage.label}[{index.storage.label}[i]].",
         )
-    expr = int64(b, index, "an index")
+    index = whole(b, index, "an index")
+    expr = b.cast(index, ir.INT64)
     if not isinstance(expr, ir.Const):
         return expr, b.dialect.wraps and index.kind == "i"
     if expr.value < 0 and (b.dialect.wraps or array.storage.is_list) and axis < array.ndim:
@@ -200,9 +188,9 @@ def _position(b: Builder, array: Array, axis: int, index: Value) -> tuple[ir.Exp
     return expr, False
 
 
-def view(b: Builder, array: Array, index: Value) -> Array:
+def view(b: IRBuilder, array: Array, index: Value) -> Array:
     """`array[index]` by axis. With an index for every axis, the result has no dimensions left."""
-    indices = list(index) if isinstance(index, tuple) else [index]
+    indices = list(one_or_many(index))
     if any(x is Ellipsis for x in indices):
         at = next(k for k, x in enumerate(indices) if x is Ellipsis)
         indices[at : at + 1] = [slice(None)] * (array.ndim - len(indices) + 1)
@@ -216,7 +204,7 @@ def view(b: Builder, array: Array, index: Value) -> Array:
     return Array(array.base, array.storage, array.sizes, prefix, wraps, array.fixed, array.join)
 
 
-def _rank_mistake(b: Builder, array: Array, given: int) -> KernelError:
+def _rank_mistake(b: IRBuilder, array: Array, given: int) -> KernelError:
     label, ndim = array.storage.label, array.base.type.ndim
     hint = "Give one index for each axis" + (", or a single flat index." if b.dialect.flat_indexing else ".")
     if ndim == 1:
@@ -225,7 +213,7 @@ def _rank_mistake(b: Builder, array: Array, given: int) -> KernelError:
     return b.mistake(f"`{label}` has {ndim} dimension{'s' * (ndim != 1)}, but is given {count}", hint)
 
 
-def _sliced(b: Builder, array: Array, indices: list[Value]) -> Array:
+def _sliced(b: IRBuilder, array: Array, indices: list[Value]) -> Array:
     if array.storage.is_list:
         raise b.unsupported("a kernel cannot slice a list", "Copy the part with a comprehension.")
     axes: list[ir.Expr | ir.Cut] = list(array.prefix)
@@ -243,11 +231,10 @@ def _sliced(b: Builder, array: Array, indices: list[Value]) -> Array:
     return Array(expr, array.storage, sizes if len(sizes) == len(lengths) else None, join=array.join)
 
 
-def _cut(b: Builder, cut: slice, size: ir.Expr) -> ir.Cut:
+def _cut(b: IRBuilder, cut: slice, size: ir.Expr) -> ir.Cut:
     """Python's rule for slices: a negative bound counts from the end, and both are clamped to the axis."""
 
-    def calculate(name: str, *args: ir.Expr) -> ir.Expr:
-        return index_math(b, name, *args)
+    calculate = partial(index_math, b)
 
     def choose(condition: ir.Expr, then: ir.Expr, otherwise: ir.Expr) -> ir.Expr:
         if isinstance(condition, ir.Const):
@@ -260,32 +247,26 @@ def _cut(b: Builder, cut: slice, size: ir.Expr) -> ir.Cut:
     step = ONE if cut.step is None else kept(int64(b, cut.step, "a slice's step"))
     require_nonzero(b, step, "a slice's step")
     is_backward = calculate("lt", step, ZERO)
-    low = choose(is_backward, ir.Const(-1, ir.INT64), ZERO)
+    low = choose(is_backward, literal(-1), ZERO)
     high = calculate("add", size, low)
 
     def bound(given: Value, default: ir.Expr) -> ir.Expr:
         if given is None:
             return default
         x = kept(int64(b, given, "a slice's bound"))
-        return choose(
-            calculate("lt", x, ZERO),
-            calculate("max", calculate("add", x, size), low),
-            calculate("min", x, high),
-        )
+        from_end = calculate("max", calculate("add", x, size), low)
+        return choose(calculate("lt", x, ZERO), from_end, calculate("min", x, high))
 
     start = kept(bound(cut.start, choose(is_backward, high, low)))
     stop = bound(cut.stop, choose(is_backward, low, high))
     return ir.Cut(start, size if cut == slice(None) else range_length(b, start, stop, step), step)
 
 
-def require_nonzero(b: Builder, step: ir.Expr, role: str) -> None:
-    if not isinstance(step, ir.Const):
-        b.emit(ir.Assert(index_math(b, "ne", step, ZERO), (f"{role} must not be zero",), b.span))
-    elif step.value == 0:
-        raise b.mistake(f"{role} must not be zero")
+def require_nonzero(b: IRBuilder, step: ir.Expr, role: str) -> None:
+    b.require(index_math(b, "ne", step, ZERO), f"{role} must not be zero")
 
 
-def range_length(b: Builder, start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir.Expr:
+def range_length(b: IRBuilder, start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir.Expr:
     if isinstance(step, ir.Const) and step.value == 1:
         count = index_math(b, "sub", stop, start)
     else:
@@ -293,14 +274,9 @@ def range_length(b: Builder, start: ir.Expr, stop: ir.Expr, step: ir.Expr) -> ir
     return index_math(b, "max", count, ZERO)
 
 
-def locate(b: Builder, array: Array, index: Value) -> Array | ir.Element:
+def locate(b: IRBuilder, array: Array, index: Value) -> Array | ir.Element:
     """What `array[index]` names: one element, or a view where the dialect and the index allow it."""
-    if (
-        array.ndim > 1
-        and _is_flat(b, array)
-        and not isinstance(index, tuple | slice)
-        and index is not Ellipsis
-    ):
+    if array.ndim > 1 and _is_flat(b, array) and not isinstance(index, tuple | slice | EllipsisType):
         return ir.Element(array.base, (_position(b, array, array.ndim, index)[0],), b.span)
     if array.ndim == 0 and _is_flat(b, array) and isinstance(index, Scalar):
         raise b.mistake(
@@ -308,13 +284,13 @@ def locate(b: Builder, array: Array, index: Value) -> Array | ir.Element:
         )
     part = view(b, array, index)
     if part.ndim == 0:
-        return ir.Element(part.base, part.prefix, b.span, part.wraps)
+        return part.cell(b.span)
     if part.prefix and b.dialect.flat_indexing and not array.storage.is_list:
         raise _rank_mistake(b, array, len(part.prefix))
     return part
 
 
-def element(b: Builder, array: Array, index: Value) -> ir.Element:
+def element(b: IRBuilder, array: Array, index: Value) -> ir.Element:
     place = locate(b, array, index)
     if isinstance(place, Array):
         raise b.mistake(
@@ -331,20 +307,20 @@ def element_type(array: Array) -> ScalarType:
     storage = array.storage
     if storage.key is None:
         return ScalarType(array.dtype, bool(storage.element and storage.element.weak))
-    return storage.element or storage.stored or UNKNOWN
+    return storage.element or storage.stored or scalars.UNKNOWN
 
 
-def load(b: Builder, array: Array, place: ir.Element) -> Scalar:
+def load(b: IRBuilder, array: Array, place: ir.Element) -> Scalar:
     dtype, weak = element_type(array)
     return Scalar(ir.Load(place, dtype), weak)
 
 
-def stored(b: Builder, array: Array, value: Value) -> ir.Expr:
+def stored(b: IRBuilder, array: Array, value: Value) -> ir.Expr:
     """`value` as an element of `array`, which learns its type from it if that is inferred."""
     storage = array.storage
     scalar = number(b, value, f"an element of `{storage.label}`")
     if storage.key is not None:
-        kind: Any = unified(b.dialect, storage.stored, scalar.type)
+        kind = b.dialect.unified(storage.stored, scalar.type)
         storage.constants += [scalar] if scalar.constant else []
         for constant in storage.constants if kind != storage.stored else [scalar]:
             kind = b.dialect.holding(kind, constant)
@@ -352,12 +328,28 @@ def stored(b: Builder, array: Array, value: Value) -> ir.Expr:
     return convert(b, scalar, ScalarType(array.dtype)).expr
 
 
-def get(b: Builder, array: Array, index: Value) -> Scalar | Array:
+def get(b: IRBuilder, array: Array, index: Value) -> Scalar | Array:
     place = locate(b, array, index)
     return place if isinstance(place, Array) else load(b, array, place)
 
 
-def put(b: Builder, array: Array, index: Value, value: Value) -> None:
+def atomic(b: IRBuilder, op: AtomicOp, array: Array, index: Value, values: tuple[ir.Expr, ...]) -> Scalar:
+    """Update one cell, and give its old value."""
+    dtype, weak = element_type(array)
+    old = b.temporary(dtype, "old")
+    b.emit(ir.Atomic(old, op, element(b, array, index), values, b.span))
+    return Scalar(old, weak)
+
+
+def atomic_target(b: IRBuilder, value: Value, role: str, refused: tuple[ir.Space, ...]) -> Array:
+    array = array_of(b, value, role)
+    if (space := array.storage.space) in refused:
+        message = f"atomics work on global and shared memory, but `{array.storage.label}` is {space}"
+        raise b.mistake(message, "No other thread can change it, so update it plainly.")
+    return array
+
+
+def put(b: IRBuilder, array: Array, index: Value, value: Value) -> None:
     if array.storage.is_argument:
         raise b.mistake(
             f"`{array.storage.label}` is a Python list, so a store to it would not reach the caller",
@@ -374,23 +366,19 @@ def put(b: Builder, array: Array, index: Value, value: Value) -> None:
         b.emit(ir.Store(place, stored(b, array, value), b.span))
 
 
-def _fill(b: Builder, target: Array, value: Value) -> None:
+def _fill(b: IRBuilder, target: Array, value: Value) -> None:
     """`a[2:5] = 0`, or the same with a tuple of values."""
     if isinstance(value, Array):
         raise b.unsupported(
             "a kernel cannot assign one array to another", "Copy one element at a time: out[i] = a[i]."
         )
     if target.ndim == 0:
-        b.emit(
-            ir.Store(
-                ir.Element(target.base, target.prefix, b.span, target.wraps), stored(b, target, value), b.span
-            )
-        )
+        b.emit(ir.Store(target.cell(b.span), stored(b, target, value), b.span))
     elif isinstance(value, tuple):
-        fits = index_math(b, "eq", extent(b, target, 0), ir.Const(len(value), ir.INT64))
+        fits = index_math(b, "eq", extent(b, target, 0), literal(len(value)))
         b.emit(ir.Assert(fits, (f"the slice must have {len(value)} elements",), b.span))
         for position, item in enumerate(value):
-            _fill(b, replace(target, prefix=(*target.prefix, ir.Const(position, ir.INT64))), item)
+            _fill(b, replace(target, prefix=(*target.prefix, literal(position))), item)
     else:
         counter = b.temporary(ir.INT64, "k")
         with b.block() as body:

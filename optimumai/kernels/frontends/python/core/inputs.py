@@ -8,37 +8,45 @@ next launch.
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache, partial
 from types import BuiltinMethodType, MethodType, ModuleType
-from typing import Any
+from typing import Any, Literal, NamedTuple, Protocol, TypeGuard
 
 import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
-from optimumai.kernels.frontends.python.core import arithmetic
-from optimumai.kernels.frontends.python.core.builder import Builder
-from optimumai.kernels.frontends.python.core.dialect import Dialect
-from optimumai.kernels.frontends.python.core.values import (
-    Array,
-    ListArgument,
-    Scalar,
-    ScalarType,
-    Storage,
-    Value,
-    kind_of,
-    parts_of,
-    rebuilt,
-)
+from optimumai.kernels.frontends.python.core import scalars
+from optimumai.kernels.frontends.python.core.containers import T
+from optimumai.kernels.frontends.python.core.scalars import Number, Scalar, ScalarType, compute, is_number
+from optimumai.kernels.frontends.python.core.type_rules import TypeRules
+from optimumai.kernels.frontends.python.core.values import Array, Storage
+from optimumai.kernels.frontends.python.core.writer import IRWriter
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.ir import ops
 
-NUMBERS = (int, float, complex, np.number, np.bool_)
-_MAX_DEPTH = 16  # of containers inside containers
-Probe = Callable[[list[Any], Geometry], Any]  # reads one number from a launch
+ParamSpace = Literal["global", "constant"]
+
+
+class LaunchInputs(NamedTuple):
+    arguments: list[Any]  # arrays and numbers, as `flatten` found them; then the arrays that were captured
+    geometry: Geometry
+
+
+Probe = Callable[[LaunchInputs], object]  # reads one number from a launch
+
+
+class LiveArray(Protocol):
+    """An array on the host or on a device."""
+
+    @property
+    def dtype(self) -> np.dtype: ...
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
 
 
 class Same:
@@ -46,7 +54,7 @@ class Same:
 
     __slots__ = ("thing",)
 
-    def __init__(self, thing: Any) -> None:
+    def __init__(self, thing: object) -> None:
         self.thing = thing
 
     def __eq__(self, other: object) -> bool:
@@ -56,11 +64,11 @@ class Same:
         return id(self.thing)
 
 
-def is_number(thing: Any) -> bool:
-    return isinstance(thing, NUMBERS) or (isinstance(thing, np.generic) and kind_of(thing.dtype) in "fi")
+def without_enum(thing: object) -> object:
+    return thing.value if isinstance(thing, enum.Enum) and is_number(thing.value) else thing
 
 
-def is_array(thing: Any) -> bool:
+def is_array(thing: object) -> TypeGuard[LiveArray]:
     if isinstance(thing, np.ndarray):
         return True
     if isinstance(thing, np.generic | type | ModuleType):
@@ -68,7 +76,7 @@ def is_array(thing: Any) -> bool:
     return hasattr(thing, "strides") and isinstance(getattr(thing, "dtype", None), np.dtype)
 
 
-def fingerprint(thing: Any, budget: list[int] | None = None, depth: int = 0) -> Any:
+def fingerprint(thing: object, budget: list[int] | None = None, depth: int = 0) -> object:
     """Equal for two objects only if a kernel would translate the same with either."""
     kind = type(thing)
     if kind is int or kind is str or kind is bool:
@@ -78,7 +86,7 @@ def fingerprint(thing: Any, budget: list[int] | None = None, depth: int = 0) -> 
     if isinstance(thing, tuple | list | dict):
         budget = budget or [16 * errors.MAX_ITEMS]
         budget[0] -= len(thing)
-        if budget[0] < 0 or depth > _MAX_DEPTH:
+        if budget[0] < 0 or depth > errors.MAX_DEPTH:
             return object()
         keys = tuple(thing) if isinstance(thing, dict) else ()
         parts = thing.values() if isinstance(thing, dict) else thing
@@ -92,25 +100,20 @@ def fingerprint(thing: Any, budget: list[int] | None = None, depth: int = 0) -> 
     return (np.dtype, thing) if isinstance(thing, np.dtype) else Same(thing)
 
 
-def flatten(thing: Any, dialect: Dialect, found: list[Any], depth: int = 0) -> Any:
+def flatten(thing: object, dialect: TypeRules, found: list[object], depth: int = 0) -> object:
     """Append the arguments' arrays and numbers to `found`; return what else a translation depends on."""
     if isinstance(thing, tuple | list | dict):
-        if len(thing) + len(found) > errors.MAX_ITEMS or depth > _MAX_DEPTH:
-            raise errors.too_large(
-                None,
-                f"the arguments hold more than {errors.MAX_ITEMS:,} items, or nest too deeply",
-                "Pass data as a NumPy array: np.array(values).",
-            )
+        if len(thing) + len(found) > errors.MAX_ITEMS or depth > errors.MAX_DEPTH:
+            message = f"the arguments hold more than {errors.MAX_ITEMS:,} items, or nest too deeply"
+            raise errors.too_large(None, message, "Pass data as a NumPy array: np.array(values).")
         keys = tuple(thing) if isinstance(thing, dict) else ()
         parts = thing.values() if isinstance(thing, dict) else thing
         return type(thing), keys, tuple([flatten(part, dialect, found, depth + 1) for part in parts])
-    if isinstance(thing, enum.Enum):
-        thing = thing.value if is_number(thing.value) else thing
-    if is_number(thing):
+    if is_number(thing := without_enum(thing)):
         if isinstance(thing, int) and not ops.INT64_MIN <= thing < 2**64:
             raise errors.mistake(None, "an integer argument does not fit in 64 bits", "Pass it as a float.")
         kind = dialect.number_type(thing)
-        found.append(int(thing) if kind.dtype == ir.INT64 else kind.dtype.type(thing))
+        found.append(scalars.held_as(kind.dtype, thing))
         return kind
     if is_array(thing):
         found.append(thing)
@@ -122,8 +125,8 @@ def flatten(thing: Any, dialect: Dialect, found: list[Any], depth: int = 0) -> A
 class Guard:
     name: str
     span: Span | None
-    read: Callable[[], Any]
-    expected: Any
+    read: Callable[[], object]
+    expected: object
 
     def holds(self) -> bool:
         try:
@@ -132,155 +135,110 @@ class Guard:
             return False
 
 
-@dataclass
 class Inputs:
     """The inputs of one pass."""
 
-    arguments: list[Any]  # as `flatten` found them
-    geometry: Geometry
-    sealed: bool  # the kernel came from text that is not trusted
-    params: list[ir.Param] = field(default_factory=list)
-    captured: list[Any] = field(default_factory=list)
-    guards: dict[Any, Guard] = field(default_factory=dict)
-    sizes: dict[Any, tuple[Probe, Any]] = field(default_factory=dict)  # what the IR is specialised on
-    _positions: dict[str, int] = field(default_factory=dict)
+    def __init__(self, writer: IRWriter, launch: LaunchInputs) -> None:
+        self.writer = writer
+        self.launch = LaunchInputs(list(launch.arguments), launch.geometry)
+        self.params: list[ir.Param] = []
+        self.guards: dict[Hashable, Guard] = {}
+        self.sizes: dict[Hashable, tuple[Probe, object]] = {}  # what the IR is specialised on
+        self.positions: dict[str, int] = {}  # of the parameters, by their names in the IR
+        self._captured: dict[Hashable, Array] = {}
 
-    def watch(self, key: Any, name: str, span: Span | None, read: Callable[[], Any]) -> Any:
+    def watch(self, key: Hashable, name: str, read: Callable[[], T], span: Span | None = None) -> T:
         """Read something live, and remember to read it again at each launch."""
         thing = read()
         if key not in self.guards:
-            self.guards[key] = Guard(name, span, read, fingerprint(thing))
+            self.guards[key] = Guard(name, span or self.writer.span, read, fingerprint(thing))
         return thing
 
-    def attribute(self, b: Builder, owner: Any, name: str) -> Any:
-        return self.watch((Same(owner), name), name, b.span, partial(getattr, owner, name))
+    def attribute(self, owner: object, name: str) -> object:
+        return self.watch((Same(owner), name), name, partial(getattr, owner, name))
 
-    def argument(self, b: Builder, thing: Any, label: str) -> Value:
-        """The value of an argument. Must be called in `flatten`'s order, before any array is captured."""
-        if isinstance(thing, tuple | list | dict):
-            fields = getattr(thing, "_fields", None)
-            parts = []
-            for key, part in parts_of(thing):
-                name = fields[key] if fields else key
-                parts.append(self.argument(b, part, name if isinstance(name, str) else f"{label}[{name}]"))
-            return ListArgument(parts) if isinstance(thing, list) else rebuilt(thing, parts)
-        if isinstance(thing, enum.Enum) and is_number(thing.value):
-            thing = thing.value
-        if is_array(thing):
-            return self._array(b, thing, label, "global")
-        if not is_number(thing):
-            return self.adopt(b, thing, label)
-        dtype, weak = b.constant(thing).type
-        variable = ir.Var(self._name(b, label), dtype)
+    def _name(self, label: str) -> str:
+        name = self.writer.unique(label.replace("]", ""), own=True)
+        self.positions[name] = len(self.params)
+        return name
+
+    def number(self, number: Number, label: str) -> Scalar:
+        """The next parameter, as `array` also gives. They must come in the order of the launch's arguments."""
+        dtype, weak = self.writer.constant(number).type
+        variable = ir.Var(self._name(label), dtype)
         self.params.append(ir.Param(variable, label))
         return Scalar(variable, weak)
 
-    def _name(self, b: Builder, label: str) -> str:
-        name = b.unique(label.replace("]", ""), own=True)
-        self._positions[name] = len(self.params)
-        return name
-
-    def _array(self, b: Builder, array: Any, label: str, space: Any, weak: bool = False) -> Array:
-        if kind_of(array.dtype) not in b.dialect.scalar_kinds or not array.dtype.isnative:
-            raise b.mistake(
-                f"`{label}` has dtype {array.dtype}, which a kernel cannot use",
-                "Convert it to a plain number type, as in a.astype(np.float32).",
-            )
-        variable = ir.ArrayVar(self._name(b, label), ir.ArrayType(array.dtype, len(array.shape)))
+    def array(self, array: LiveArray, label: str, space: ParamSpace, weak: bool = False) -> Array:
+        if scalars.kind_of(array.dtype) not in self.writer.dialect.scalar_kinds or not array.dtype.isnative:
+            message = f"`{label}` has dtype {array.dtype}, which a kernel cannot use"
+            hint = "Convert it to a plain number type, as in a.astype(np.float32)."
+            raise self.writer.mistake(message, hint)
+        variable = ir.ArrayVar(self._name(label), ir.ArrayType(array.dtype, len(array.shape)))
         self.params.append(ir.Param(variable, label, space))
         return Array(variable, Storage(label, space, ScalarType(array.dtype, weak)), fixed=True)
 
-    def capture(self, b: Builder, array: Any, label: str, space: str, weak: bool = False) -> Array:
+    def capture(self, array: LiveArray, label: str, space: ParamSpace, weak: bool = False) -> Array:
         """An array that the kernel names but is not passed. It becomes one more parameter."""
         key = Same(array), space
-        if key not in b.made:
-            b.made[key] = self._array(b, array, label, space, weak)
-            self.captured.append(array)
-        return b.made[key]
+        if key not in self._captured:
+            self._captured[key] = self.array(array, label, space, weak)
+            self.launch.arguments.append(array)
+        return self._captured[key]
 
-    def adopt(self, b: Builder, thing: Any, label: str, depth: int = 0) -> Value:
-        """The value for a live object."""
-        value = b.dialect.adopt(b, thing)
-        if value is not NotImplemented:
-            return value
-        if isinstance(thing, enum.Enum) and is_number(thing.value):
-            thing = thing.value
-        if is_number(thing):
-            return b.constant(thing)
-        if isinstance(thing, tuple | list | dict | range):
-            b.spend(len(thing[: errors.MAX_STEPS]) if isinstance(thing, range) else len(thing))
-            if depth > _MAX_DEPTH:
-                raise b.too_large(f"`{label}` nests more than {_MAX_DEPTH} deep")
-            parts = [self.adopt(b, part, f"{label}[{key}]", depth + 1) for key, part in parts_of(thing)]
-            return rebuilt(thing, parts) if isinstance(thing, tuple | dict) else tuple(parts)
-        return self.capture(b, thing, label, b.dialect.captured_space) if is_array(thing) else thing
-
-    def known(self, b: Builder, value: Scalar) -> Any:
+    def known(self, value: Scalar) -> Any:
         """The number that `value` has in this launch, or None if threads compute it. The IR is then
         valid only for launches that agree."""
-        used: dict[Any, tuple[Probe, Any]] = {}
+        used: dict[Hashable, tuple[Probe, object]] = {}
+
+        def probe(key: Hashable, read: Probe) -> object:
+            used[key] = read, read(self.launch)
+            return used[key][1]
+
         try:
-            result = self._compute(b, value.expr, used, {})
+            result = self._evaluator(probe)(value.expr)
         except LookupError:
             return None
         self.sizes.update(used)
         return result.item() if isinstance(result, np.generic) else result
 
-    def _compute(
-        self, b: Builder, expr: Any, used: dict[Any, tuple[Probe, Any]], done: dict[Any, Any]
-    ) -> Any:
-        def inner(part: Any) -> Any:
-            if part not in done:
-                done[part] = self._compute(b, part, used, done)
-            return done[part]
+    def _evaluator(self, probe: Callable[[Hashable, Probe], object]) -> Callable[[ir.Expr], object]:
+        meanings = self.writer.meanings
 
-        def probe(key: Any, read: Probe) -> Any:
-            used[key] = read, read(self.arguments + self.captured, self.geometry)
-            return used[key][1]
+        @cache
+        def value(expr: ir.Node) -> Any:
+            match expr:
+                case ir.Const():
+                    return expr.value
+                case ir.Var() if expr in meanings:
+                    return value(meanings[expr])
+                case ir.Var(name=name):
+                    position = self.positions[name]
+                    return probe(name, lambda launch: launch.arguments[position])
+                case ir.Id(name=name):
+                    return probe(("id", name), lambda launch: launch.geometry.uniform_ids[name])
+                case ir.Extent(array=array, axis=None):
+                    return int(np.prod([extent(array, axis) for axis in range(array.type.ndim)]))
+                case ir.Extent(array=array, axis=int(axis)):
+                    return extent(array, axis)
+                case ir.Apply(op=op, args=args, type=dtype):
+                    return compute(op, args, dtype, [value(arg) for arg in args])
+                case ir.Cast(value=inner, type=dtype):
+                    with np.errstate(all="ignore"):
+                        return ops.convert(value(inner), inner.type, dtype)
+                case ir.Select():
+                    return value(expr.then if value(expr.condition) else expr.otherwise)
+            raise LookupError
 
-        match expr:
-            case ir.Const():
-                return expr.value
-            case ir.Var() if expr in b.meanings:
-                return inner(b.meanings[expr])
-            case ir.Var(name=name):
-                position = self._positions[name]
-                return probe(name, lambda arguments, _: arguments[position])
-            case ir.Id(name=name):
-                return expr.type.type(
-                    probe(("id", name), lambda _, geometry: geometry.uniform_ids[name])
-                ).item()
-            case ir.Extent(array=array, axis=None):
-                return int(np.prod([inner(ir.Extent(array, axis)) for axis in range(array.type.ndim)]))
-            case ir.Extent(array=array, axis=int(axis)):
-                if array in b.meanings:
-                    return inner(ir.Extent(b.meanings[array], axis))
-                if isinstance(array, ir.Slice):
-                    return inner([cut for cut in array.axes if isinstance(cut, ir.Cut)][axis].length)
-                if isinstance(array, ir.Restride):
-                    return inner(array.shape[axis])
-                assert isinstance(array, ir.ArrayVar)
-                position = self._positions[array.name]
-                return probe((array.name, axis), lambda arguments, _: arguments[position].shape[axis])
-            case ir.Apply():
-                return arithmetic.compute(expr.op, expr.args, expr.type, [inner(arg) for arg in expr.args])
-            case ir.Cast():
-                with np.errstate(all="ignore"):
-                    return ops.convert(inner(expr.value), expr.value.type, expr.type)
-            case ir.Select():
-                return inner(expr.then if inner(expr.condition) else expr.otherwise)
-        raise LookupError
+        def extent(array: ir.Node, axis: int) -> Any:
+            if array in meanings:
+                return extent(meanings[array], axis)
+            if isinstance(array, ir.Slice):
+                return value([cut for cut in array.axes if isinstance(cut, ir.Cut)][axis].length)
+            if isinstance(array, ir.Restride):
+                return value(array.shape[axis])
+            assert isinstance(array, ir.ArrayVar)
+            position = self.positions[array.name]
+            return probe((array.name, axis), lambda launch: launch.arguments[position].shape[axis])
 
-
-def known_integer(b: Builder, value: Value, role: str) -> int:
-    """An integer that must be the same for all threads and known at launch, such as an array's size."""
-    result = b.inputs.known(b, arithmetic.whole(b, value, role))
-    if result is None and not b.facts.specialised:
-        b.facts.specialised = True
-        raise errors.Restart
-    if result is None:
-        raise b.unsupported(
-            f"{role} must be known when the kernel is launched",
-            "Compute it from constants, arguments, shapes and the block's size, or use a fixed upper bound.",
-        )
-    return int(result)
+        return value

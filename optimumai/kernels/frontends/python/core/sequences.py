@@ -7,50 +7,45 @@ it can be changed and indexed by a variable; two names for one list are two name
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.frontends.python import errors
-from optimumai.kernels.frontends.python.core import arrays, control
-from optimumai.kernels.frontends.python.core.arithmetic import apply, common_type, whole
-from optimumai.kernels.frontends.python.core.arrays import ONE, ZERO
-from optimumai.kernels.frontends.python.core.builder import Builder
-from optimumai.kernels.frontends.python.core.inputs import known_integer
+from optimumai.kernels.frontends.python.core import arithmetic, arrays, control
+from optimumai.kernels.frontends.python.core.arithmetic import apply, index_math, known_integer, number, whole
+from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
+from optimumai.kernels.frontends.python.core.containers import is_container, leaves, parts_of, rebuilt
+from optimumai.kernels.frontends.python.core.scalars import ONE, ZERO, Scalar, literal
+from optimumai.kernels.frontends.python.core.scopes import CallFrame, Generator, VarName
 from optimumai.kernels.frontends.python.core.values import (
     Array,
-    Frame,
-    Generator,
     Items,
     ListArgument,
     ListLiteral,
     Range,
-    Scalar,
     Value,
     describe,
-    is_container,
-    leaves,
-    parts_of,
-    rebuilt,
+    is_list,
 )
-from optimumai.kernels.frontends.python.core.variables import Name
 from optimumai.kernels.frontends.python.source import assigned_names
 
 # Naming
 
 
-def bind(b: Builder, name: Name, value: Value, lasting: bool = False) -> None:
-    if any(isinstance(leaf, Generator | Items) for leaf in leaves(value)):
+def bind(b: IRBuilder, name: VarName, value: Value, lasting: bool = False) -> None:
+    if any(isinstance(leaf, Generator | Items) for leaf in leaves(value, object)):
         raise b.unsupported(
             "a kernel cannot keep an iterator in a variable",
             "Write it where it is used, or make a list of it.",
         )
-    b.variables.define(name, in_memory(b, value, name[1]), lasting)
+    b.variables.define(name, in_memory(b, value, name.text), lasting)
 
 
-def unpack(b: Builder, targets: list[ast.expr], value: Value) -> list[tuple[ast.expr, Value]]:
+def unpack(b: IRBuilder, targets: list[ast.expr], value: Value) -> list[tuple[ast.expr, Value]]:
     """Pair each target of `a, b, *rest = value` with its part."""
     if isinstance(value, Scalar) or value is None:
         raise b.mistake(f"cannot unpack {describe(value)} into {len(targets)} names")
@@ -67,15 +62,13 @@ def unpack(b: Builder, targets: list[ast.expr], value: Value) -> list[tuple[ast.
             f"cannot unpack {len(parts)} value{'s' * (len(parts) != 1)} into {len(targets)} names",
             "Give one name for each value. A shape has one value for each of the array's axes.",
         )
-    return [
-        (x.value if isinstance(x, ast.Starred) else x, part) for x, part in zip(targets, parts, strict=True)
-    ]
+    return list(zip([x.value if isinstance(x, ast.Starred) else x for x in targets], parts, strict=True))
 
 
-def bind_pattern(b: Builder, target: ast.expr, value: Value) -> None:
+def bind_pattern(b: IRBuilder, target: ast.expr, value: Value) -> None:
     """Assign a loop's item to its names."""
     if isinstance(target, ast.Name):
-        bind(b, (b.frame.key, target.id), value, lasting=True)
+        bind(b, b.frame.name(target.id), value, lasting=True)
     elif isinstance(target, ast.Tuple | ast.List):
         for part, item in unpack(b, target.elts, value):
             bind_pattern(b, part, item)
@@ -86,11 +79,13 @@ def bind_pattern(b: Builder, target: ast.expr, value: Value) -> None:
 # Lists in memory
 
 
-def _table_shape(value: Value, kind: type = tuple) -> tuple[int, ...] | None:
+def _table_shape(value: Value, kind: type[tuple] = tuple) -> tuple[int, ...] | None:
     """The shape of nested sequences of numbers, if they form a rectangle."""
     if isinstance(value, Scalar):
         return ()
-    shapes = {_table_shape(part, kind) for part in value} if isinstance(value, kind) else {None}  # type: ignore[attr-defined]
+    if not isinstance(value, kind):
+        return None
+    shapes = {_table_shape(part, kind) for part in value}
     inner = shapes.pop() if len(shapes) == 1 else None
     return None if inner is None else (len(value), *inner)
 
@@ -98,7 +93,7 @@ def _table_shape(value: Value, kind: type = tuple) -> tuple[int, ...] | None:
 class _NewList:
     """A local array that is filled before its shape is known."""
 
-    def __init__(self, b: Builder, label: str = "") -> None:
+    def __init__(self, b: IRBuilder, label: str = "") -> None:
         self.b = b
         self.storage = arrays.new_storage(b, "local", None, label or b.label or "items")
         self.storage.is_list, self.storage.loops = True, tuple(b.loops)
@@ -108,7 +103,7 @@ class _NewList:
         b = self.b
         if isinstance(value, tuple):
             for position, part in enumerate(value):
-                self.store((*indices, ir.Const(position, ir.INT64)), part)
+                self.store((*indices, literal(position)), part)
             return
         self.variable = self.variable or arrays.new_variable(b, self.storage, len(indices))
         stored = arrays.stored(b, Array(self.variable, self.storage), value)
@@ -119,17 +114,17 @@ class _NewList:
         items, counter = b.once(items), b.temporary(ir.INT64, "k")
         with b.block() as body:
             for offset, item in enumerate(items):
-                self.store((*indices, arrays.index_math(b, "add", counter, ir.Const(offset, ir.INT64))), item)
-        size, step = (ir.Const(n, ir.INT64) for n in (min(count * len(items), 2**62), len(items)))
-        b.emit(ir.For(counter, ZERO, size, step, tuple(body), b.span))
-        return size.value
+                self.store((*indices, index_math(b, "add", counter, literal(offset))), item)
+        size = min(count * len(items), 2**62)
+        b.emit(ir.For(counter, ZERO, literal(size), literal(len(items)), tuple(body), b.span))
+        return size
 
     def finish(self, shape: tuple[int, ...]) -> Array:
         variable = self.variable or arrays.new_variable(self.b, self.storage, len(shape))
         return arrays.declare(self.b, variable, self.storage, shape)
 
 
-def in_memory(b: Builder, value: Value, label: str) -> Value:
+def in_memory(b: IRBuilder, value: Value, label: str) -> Value:
     """`value`, with each list of numbers in it put in a local array."""
     if not is_container(value):
         return value
@@ -142,12 +137,12 @@ def in_memory(b: Builder, value: Value, label: str) -> Value:
     return new.finish(shape)
 
 
-def repeated(b: Builder, items: Value, times: Value) -> Value:
+def repeated(b: IRBuilder, items: Array | tuple | str, times: Value) -> Value:
     """`items * times`."""
     count = max(known_integer(b, times, "a list's length"), 0)
     if isinstance(items, Array):
         items = ListLiteral(as_tuple(b, items))
-    if isinstance(items, ListLiteral) and any(_is_list(item) for item in items):
+    if isinstance(items, ListLiteral) and any(is_list(item) for item in items):
         raise b.unsupported(
             f"{b.quote()} repeats one row, so that a change to any row would show in all",
             "Give each row its own list: [[0.0] * columns for _ in range(rows)].",
@@ -159,33 +154,29 @@ def repeated(b: Builder, items: Value, times: Value) -> Value:
     return items * count if isinstance(items, str) else type(items)(tuple(b.once(items)) * count)
 
 
-def _is_list(value: Value) -> bool:
-    return isinstance(value, ListLiteral) or (isinstance(value, Array) and value.storage.is_list)
+def is_sequence(value: Value) -> TypeGuard[Array | tuple | str]:
+    return isinstance(value, str) or type(value) is tuple or is_list(value)
 
 
-def is_sequence(value: Value) -> bool:
-    return isinstance(value, str) or type(value) is tuple or _is_list(value)
-
-
-def check_length(b: Builder, length: int, like: Value) -> None:
+def check_length(b: IRBuilder, length: int, like: Value) -> None:
     limit = errors.MAX_TEXT if isinstance(like, str) else errors.MAX_ITEMS
     if length > limit:
         raise b.too_large(f"{b.quote()} would have {length:,} items; the limit is {limit:,}")
     b.spend(0 if isinstance(like, str) else length)
 
 
-def concatenated(b: Builder, first: Value, second: Value) -> Value:
-    if isinstance(first, str) != isinstance(second, str) or _is_list(first) != _is_list(second):
+def concatenated(b: IRBuilder, first: Value, second: Value) -> Value:
+    if isinstance(first, str) != isinstance(second, str) or is_list(first) != is_list(second):
         raise b.mistake(f"cannot join {describe(first)} and {describe(second)}")
-    joined = first + second if isinstance(first, str) else (*as_tuple(b, first), *as_tuple(b, second))
+    joined = f"{first}{second}" if isinstance(first, str) else (*as_tuple(b, first), *as_tuple(b, second))
     check_length(b, len(joined), joined)
-    return ListLiteral(joined) if _is_list(first) else joined
+    return ListLiteral(joined) if is_list(first) else joined
 
 
 # Subscripts
 
 
-def entry(b: Builder, mapping: dict[Any, Value], key: Value) -> Value:
+def entry(b: IRBuilder, mapping: dict[Hashable, Value], key: Value) -> Value:
     if isinstance(key, Scalar) and all(isinstance(x, str) for x in mapping):
         example = f'{ast.unparse(getattr(b.node, "value", b.node))}["{next(iter(mapping), "a")}"][i]'
         raise b.mistake(
@@ -199,7 +190,7 @@ def entry(b: Builder, mapping: dict[Any, Value], key: Value) -> Value:
     return mapping[key]
 
 
-def static_key(b: Builder, key: Value) -> Any:
+def static_key(b: IRBuilder, key: Value) -> Hashable:
     if isinstance(key, Scalar) and key.constant is not None:
         return key.constant
     if isinstance(key, str) or key is None:
@@ -207,17 +198,14 @@ def static_key(b: Builder, key: Value) -> Any:
     raise b.unsupported("a dict's key must be a constant string or number", "Look values up in an array.")
 
 
-def item(b: Builder, items: tuple[Value, ...], index: Value) -> Value:
+def item(b: IRBuilder, items: tuple[Value, ...], index: Value) -> Value:
     if isinstance(index, slice):
-        bounds = (
-            None if x is None else known_integer(b, x, "a slice")
-            for x in (index.start, index.stop, index.step)
-        )
-        cut = slice(*bounds)
-        arrays.require_nonzero(b, ir.Const(1 if cut.step is None else cut.step, ir.INT64), "a slice's step")
+        bounds = index.start, index.stop, index.step
+        cut = slice(*(None if x is None else known_integer(b, x, "a slice") for x in bounds))
+        arrays.require_nonzero(b, literal(1 if cut.step is None else cut.step), "a slice's step")
         return ListLiteral(items[cut]) if isinstance(items, ListLiteral) else items[cut]
-    position = whole(b, index, "an index").constant
-    if position is None:
+    index = whole(b, index, "an index")
+    if (position := index.constant) is None:
         return _computed_item(b, items, index)
     if not -len(items) <= position < len(items):
         raise b.mistake(
@@ -227,20 +215,19 @@ def item(b: Builder, items: tuple[Value, ...], index: Value) -> Value:
     return items[position]
 
 
-def _computed_item(b: Builder, items: tuple[Value, ...], index: Scalar) -> Value:
+def _computed_item(b: IRBuilder, items: tuple[Value, ...], index: Scalar) -> Value:
     """Registers cannot be indexed, so numbers go to memory first: constant memory if they are all fixed."""
     shape = _table_shape(items)
     if shape is None:
         return _chosen_item(b, b.once(items), b.once(index))
-    numbers = list(leaves(items))
+    numbers = list(leaves(items, Scalar))
     owner = getattr(b.node, "value", None)
     label = owner.id if isinstance(owner, ast.Name) else "items"
     if all(x.constant is not None for x in numbers):
-        dtype, weak = common_type(b, numbers)
+        dtype, weak = arithmetic.common_type(b, numbers)
         table = np.array([x.constant for x in numbers]).astype(dtype).reshape(shape)
         table = b.made.setdefault((label, str(dtype), shape, table.tobytes()), table)
-        array = b.inputs.capture(b, table, label, "constant", weak)
-        array = Array(array.base, array.storage, shape, fixed=True)
+        array = replace(b.inputs.capture(table, label, "constant", weak), sizes=shape)
         array.storage.is_list = True
     else:
         new = _NewList(b, label)
@@ -249,7 +236,7 @@ def _computed_item(b: Builder, items: tuple[Value, ...], index: Scalar) -> Value
     return arrays.get(b, array, index)
 
 
-def _chosen_item(b: Builder, items: tuple[Value, ...], index: Scalar) -> Value:
+def _chosen_item(b: IRBuilder, items: tuple[Value, ...], index: Scalar) -> Value:
     if not items:
         raise b.mistake(f"{b.quote()} indexes an empty sequence")
     if len(items) > errors.MAX_NESTING:
@@ -270,17 +257,22 @@ def _chosen_item(b: Builder, items: tuple[Value, ...], index: Scalar) -> Value:
 # Comprehensions
 
 
-def _scope(b: Builder, generator: Generator) -> Frame:
-    names = assigned_names(clause.target for clause in generator.node.generators)
-    return generator.frame.inner(b.key("comprehension"), names)
+def _scope(b: IRBuilder, outer: CallFrame, *clauses: ast.comprehension) -> CallFrame:
+    return outer.inner(b.key("comprehension"), assigned_names(clause.target for clause in clauses))
 
 
-def each(b: Builder, iterable: Value, assigned: list[Name], body: Callable[[control.Body], Any]) -> None:
+def _counter(b: IRBuilder, clause: ast.comprehension) -> ir.Var:
+    return b.temporary(ir.INT64, clause.target.id if isinstance(clause.target, ast.Name) else "k")
+
+
+def each(
+    b: IRBuilder, iterable: Value, assigned: list[VarName], body: Callable[[control.Body], None]
+) -> None:
     """Run `body` for each item of an iterable or generator. It gets a function that evaluates the item."""
     if not isinstance(iterable, Generator):
-        control.for_loop(b, control.new_loop(b), iterable, assigned, lambda value: body(lambda: value))
+        control.for_loop(b, control.new_loop(b, assigned), iterable, lambda value: body(lambda: value))
         return
-    frame, node = _scope(b, iterable), iterable.node
+    frame, node = _scope(b, iterable.frame, *iterable.node.generators), iterable.node
 
     def clause(depth: int) -> None:
         if depth == len(node.generators):
@@ -300,15 +292,31 @@ def each(b: Builder, iterable: Value, assigned: list[Name], body: Callable[[cont
 
         with b.inside(frame if depth else iterable.frame, node):
             source = b.evaluate(this.iter)
-        counter = b.temporary(ir.INT64, this.target.id if isinstance(this.target, ast.Name) else "k")
-        control.for_loop(b, control.new_loop(b), source, assigned, one_round, counter)
+        control.for_loop(b, control.new_loop(b, assigned), source, one_round, _counter(b, this))
 
     with b.inside(frame, node):
         clause(0)
     b.variables.forget(frame)
 
 
-def as_tuple(b: Builder, iterable: Value) -> tuple[Value, ...]:
+def accumulate(b: IRBuilder, name: str, start: Value, iterable: Value, step: Handler) -> Value:
+    """A loop that keeps one value. `step(so_far, item)` gives the next; calling `item` evaluates it."""
+    kept = b.variables.hidden(name)
+    b.variables.define(kept, start)
+    each(b, iterable, [kept], lambda item: b.variables.define(kept, step(b.variables.read(kept), item)))
+    return control.take(b, kept)
+
+
+def search(b: IRBuilder, name: str, iterable: Value, test: Callable[[Value], Scalar], is_all: bool) -> Scalar:
+    """Whether all items pass, or any does. Those after the deciding one are not evaluated."""
+
+    def step(so_far: Scalar, item: control.Body) -> Scalar:
+        return control.connect(b, so_far, lambda: test(item()), is_all)
+
+    return number(b, accumulate(b, name, b.constant(is_all), iterable, step))
+
+
+def as_tuple(b: IRBuilder, iterable: Value) -> tuple[Value, ...]:
     """All the items, written out."""
     if isinstance(iterable, tuple) and not isinstance(iterable, Range):
         return tuple(iterable)
@@ -318,7 +326,7 @@ def as_tuple(b: Builder, iterable: Value) -> tuple[Value, ...]:
     return tuple(items.item(b.integer(k)) for k in range(control.unrolled_length(b, items)))
 
 
-def _unrolled(b: Builder, generator: Generator, depth: int) -> list[Value]:
+def _unrolled(b: IRBuilder, generator: Generator, depth: int) -> list[Value]:
     node, results = generator.node, []
     if depth == len(node.generators):
         with b.inside(generator.frame, node):
@@ -326,7 +334,7 @@ def _unrolled(b: Builder, generator: Generator, depth: int) -> list[Value]:
     clause = node.generators[depth]
     with b.inside(generator.frame, node):
         values = b.freeze(as_tuple(b, b.evaluate(clause.iter)))
-    frame = generator.frame.inner(b.key("comprehension"), assigned_names([clause.target]))
+    frame = _scope(b, generator.frame, clause)
     for value in values:
         with b.inside(frame, node):
             bind_pattern(b, clause.target, value)
@@ -336,14 +344,13 @@ def _unrolled(b: Builder, generator: Generator, depth: int) -> list[Value]:
     return results
 
 
-def comprehension(b: Builder, node: ast.ListComp) -> Value:
+def comprehension(b: IRBuilder, node: ast.ListComp) -> Value:
     """A loop that fills a local array if it can be one, else the items written out."""
     key = b.key(node)
     if key in b.facts.unrolled or not _is_plain(node):
         items = as_tuple(b, Generator(node, b.frame))
-        shared = [
-            x.storage for x in items if isinstance(x, Array) and x.storage.space == "shared" and x.fixed
-        ]
+        made = [x.storage for x in items if isinstance(x, Array) and x.fixed]
+        shared = [storage for storage in made if storage.space == "shared"]
         if len(set(shared)) == 1 < len(shared) and isinstance(node.elt, ast.Call):
             raise b.mistake(
                 "this gives the same shared array each time, since a place in the source has only one",
@@ -358,11 +365,13 @@ def comprehension(b: Builder, node: ast.ListComp) -> Value:
     return new.finish(shape)
 
 
-def _is_plain(node: ast.expr) -> bool:
+def _is_plain(node: ast.expr) -> TypeGuard[ast.ListComp]:
     return isinstance(node, ast.ListComp) and len(node.generators) == 1 and not node.generators[0].ifs
 
 
-def _fill(b: Builder, new: _NewList, node: Any, indices: tuple[ir.Expr, ...]) -> tuple[int, ...] | None:
+def _fill(
+    b: IRBuilder, new: _NewList, node: ast.expr, indices: tuple[ir.Expr, ...]
+) -> tuple[int, ...] | None:
     """Store the value of `node` at `indices`. Returns its shape, or None if it is no rectangle of numbers."""
     if _is_plain(node):
         clause = node.generators[0]
@@ -370,17 +379,17 @@ def _fill(b: Builder, new: _NewList, node: Any, indices: tuple[ir.Expr, ...]) ->
         if items.unrolled:
             return None
         size = known_integer(b, items.length, "a list's length")
-        frame = _scope(b, Generator(node, b.frame))
-        counter = b.temporary(ir.INT64, clause.target.id if isinstance(clause.target, ast.Name) else "k")
+        frame = _scope(b, b.frame, clause)
+        counter = _counter(b, clause)
         with b.inside(frame, node), b.block() as body:
             bind_pattern(b, clause.target, items.item(b.integer(counter)))
             inner = _fill(b, new, node.elt, (*indices, counter))
         b.variables.forget(frame)
-        b.emit(ir.For(counter, ZERO, ir.Const(size, ir.INT64), ONE, tuple(body), b.span))
+        b.emit(ir.For(counter, ZERO, literal(size), ONE, tuple(body), b.span))
         return None if inner is None else (size, *inner)
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult) and isinstance(node.left, ast.List):
         row, times = b.evaluate_all([node.left, node.right])
-        if _table_shape(row) != (len(row),):
+        if not isinstance(row, ListLiteral) or _table_shape(row) != (len(row),):
             return None
         return (new.repeat(indices, row, max(known_integer(b, times, "a list's length"), 0)),)
     value = b.evaluate(node)

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Hashable
 
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.frontends.python import errors
-from optimumai.kernels.frontends.python.core import sequences
-from optimumai.kernels.frontends.python.core.builder import Builder
+from optimumai.kernels.frontends.python.core import control, sequences
+from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
 from optimumai.kernels.frontends.python.core.values import Intrinsic, Value
 from optimumai.kernels.frontends.python.library import iteration, math_functions, printing
 
-Handler = Callable[..., Value]
 
-
-def _breakpoint(b: Builder, *args: Value, **keywords: Value) -> None:
-    if not b.inputs.sealed:  # text cannot be debugged, and gets the verdict that it would without the call
+def _breakpoint(b: IRBuilder, *args: Value, **keywords: Value) -> None:
+    if b.policy.can_debug:  # text cannot be debugged, and gets the verdict that it would without the call
         raise errors.excused(b.unsupported("breakpoint() needs the kernel to run as plain Python"))
 
 
@@ -24,17 +21,17 @@ FUNCTIONS = math_functions.FUNCTIONS | iteration.FUNCTIONS | {breakpoint: _break
 _BY_IDENTITY = {id(function): handler for function, handler in FUNCTIONS.items()}
 
 
-def handler_for(function: Any) -> Handler | None:
+def handler_for(function: object) -> Handler | None:
     return _BY_IDENTITY.get(id(function))
 
 
-def takes_generator(function: Any) -> bool:
+def takes_generator(function: object) -> bool:
     """Whether a list comprehension given to it need not be kept in memory."""
     return function is sum or function is min or function is max
 
 
-def dict_attribute(b: Builder, mapping: dict[Any, Value], name: str) -> Value:
-    keys = b.inputs.adopt(b, tuple(mapping), "keys")
+def dict_attribute(b: IRBuilder, mapping: dict[Hashable, Value], name: str) -> Value:
+    keys = control.keys_of(b, mapping)
     methods: dict[str, Handler] = {
         "get": lambda b, key, default=None, /: mapping.get(sequences.static_key(b, key), default),
         "keys": lambda b: keys,
@@ -44,7 +41,7 @@ def dict_attribute(b: Builder, mapping: dict[Any, Value], name: str) -> Value:
     return Intrinsic(name, methods[name]) if name in methods else NotImplemented
 
 
-def refusal(b: Builder, function: Any) -> KernelError:
+def refusal(b: IRBuilder, function: object) -> KernelError:
     """The error for calling something that is not in the language."""
     name = getattr(function, "__name__", "")
     hint = "A kernel can call math's and NumPy's functions on single numbers, and your own helper functions."
@@ -52,4 +49,4 @@ def refusal(b: Builder, function: Any) -> KernelError:
         hint = "For a thread's own scratch space use a local array or a list, as in [0.0] * n."
     elif name in ("sum", "dot", "matmul", "max", "min", "amax", "amin", "mean", "prod", "argmax", "cumsum"):
         hint = "A thread works on one element at a time: loop over the elements that it needs."
-    return b.unsupported(f"a kernel cannot call {b.quote(getattr(b.node, 'func', None))}", hint)
+    return b.unsupported(f"a kernel cannot call {b.quote_callee()}", hint)

@@ -3,29 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import reduce
-from typing import Any
+from dataclasses import replace
+from functools import partial, reduce
+from typing import TypeGuard
 
 from optimumai.kernels import ir
 from optimumai.kernels.frontends.python.core import arrays, control, sequences
-from optimumai.kernels.frontends.python.core.arithmetic import apply, number, truth, whole
-from optimumai.kernels.frontends.python.core.builder import Builder
-from optimumai.kernels.frontends.python.core.inputs import known_integer
-from optimumai.kernels.frontends.python.core.values import (
-    Array,
-    Items,
-    ListLiteral,
-    Range,
-    Scalar,
-    Value,
-    describe,
-)
+from optimumai.kernels.frontends.python.core.arithmetic import apply, known_integer, number, truth, whole
+from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
+from optimumai.kernels.frontends.python.core.scalars import Scalar
+from optimumai.kernels.frontends.python.core.values import Array, Items, ListLiteral, Range, Value, describe
 
-Handler = Callable[..., Value]
+_UNEVEN = "zip()'s arguments differ in length"
 
 
-def _range(b: Builder, first: Value, stop: Value = None, step: Value = None, /) -> Range:
+def _range(b: IRBuilder, first: Value, stop: Value = None, step: Value = None, /) -> Range:
     given = (b.integer(0), first) if stop is None else (first, stop)
     bounds = [whole(b, x, "an argument of range()") for x in (*given, b.integer(1) if step is None else step)]
     if bounds[2].constant == 0:
@@ -33,7 +25,7 @@ def _range(b: Builder, first: Value, stop: Value = None, step: Value = None, /) 
     return Range(*bounds)
 
 
-def _len(b: Builder, x: Value, /) -> Scalar:
+def _len(b: IRBuilder, x: Value, /) -> Scalar:
     if isinstance(x, Array):
         return arrays.length(b, x)
     if isinstance(x, Range):
@@ -43,72 +35,51 @@ def _len(b: Builder, x: Value, /) -> Scalar:
     raise b.mistake(f"{describe(x)} has no len()")
 
 
-def _enumerate(b: Builder, iterable: Value, start: Value = None) -> Items:
+def _enumerate(b: IRBuilder, iterable: Value, start: Value = None) -> Items:
     items = control.items_of(b, iterable)
     first = b.integer(0) if start is None else b.freeze(whole(b, start, "the start of enumerate()"))
-    return Items(
-        items.length, lambda k: (apply(b, "add", k, first), items.item(k)), items.unrolled, items.sources
-    )
+    return replace(items, item=lambda k: (apply(b, "add", k, first), items.item(k)))
 
 
-def _zip(b: Builder, first: Value, /, *others: Value, strict: Value = None) -> Items:
+def _zip(b: IRBuilder, first: Value, /, *others: Value, strict: Value = None) -> Items:
     every = [control.items_of(b, iterable) for iterable in (first, *others)]
     lengths = b.once(tuple(items.length for items in every))
     if strict is not None and known_integer(b, strict, "`strict`"):
         for length in lengths[1:]:
-            b.emit(
-                ir.Assert(
-                    apply(b, "eq", length, lengths[0]).expr, ("zip()'s arguments differ in length",), b.span
-                )
-            )
-    shortest = reduce(lambda x, y: apply(b, "min", x, y), lengths)
-    return Items(
-        shortest,
-        lambda k: tuple(items.item(k) for items in every),
-        any(x.unrolled for x in every),
-        sum((x.sources for x in every), ()),
-    )
+            b.emit(ir.Assert(apply(b, "eq", length, lengths[0]).expr, (_UNEVEN,), b.span))
+    shortest = reduce(partial(apply, b, "min"), lengths)
+    is_unrolled, sources = any(x.unrolled for x in every), sum((x.sources for x in every), ())
+    return Items(shortest, lambda k: tuple(items.item(k) for items in every), is_unrolled, sources)
 
 
-def _reversed(b: Builder, iterable: Value, /) -> Items:
+def _reversed(b: IRBuilder, iterable: Value, /) -> Items:
     items = control.items_of(b, iterable)
     length = b.integer(control.unrolled_length(b, items)) if items.unrolled else b.freeze(items.length)
     last = b.once(apply(b, "sub", length, b.integer(1)))
     return Items(length, lambda k: items.item(apply(b, "sub", last, k)), items.unrolled, items.sources)
 
 
-def _list(b: Builder, iterable: Value = (), /) -> Value:
-    def copied(item: Value) -> Value:
-        return item if isinstance(item, Array) else b.freeze(item)
-
-    return ListLiteral(map(copied, sequences.as_tuple(b, iterable)))
+def _list(b: IRBuilder, iterable: Value = (), /) -> Value:
+    return ListLiteral(x if isinstance(x, Array) else b.freeze(x) for x in sequences.as_tuple(b, iterable))
 
 
-def _is_written_out(iterable: Value) -> bool:
+def _is_written_out(iterable: Value) -> TypeGuard[tuple]:
     return isinstance(iterable, tuple) and not isinstance(iterable, Range) and len(iterable) <= 32
 
 
 def _total(name: str, identity: int) -> Handler:
-    def handler(b: Builder, iterable: Value, /, start: Value = None) -> Value:
+    def handler(b: IRBuilder, iterable: Value, /, start: Value = None) -> Value:
         start = b.integer(identity) if start is None else start
         if _is_written_out(iterable):
-            return reduce(lambda x, y: apply(b, name, x, y), iterable, start)
-        total = b.variables.hidden("total")
-        b.variables.define(total, start)
-
-        def add(item: control.Body) -> None:
-            value = item()
-            b.variables.define(total, apply(b, name, b.variables.read(total), value))
-
-        sequences.each(b, iterable, [total], add)
-        return control.take(b, total)
+            return reduce(partial(apply, b, name), iterable, start)
+        return sequences.accumulate(b, "total", start, iterable, lambda x, item: apply(b, name, x, item()))
 
     return handler
 
 
 def _extreme(name: str) -> Handler:
     def handler(
-        b: Builder, first: Value, /, *others: Value, default: Value = None, key: Value = None
+        b: IRBuilder, first: Value, /, *others: Value, default: Value = None, key: Value = None
     ) -> Value:
         iterable = (first, *others) if others else first
         if key is not None:
@@ -116,7 +87,7 @@ def _extreme(name: str) -> Handler:
         if isinstance(iterable, Scalar):
             raise b.mistake(f"{name}() of one number", f"Give two numbers or more, as in {name}(x, 0.0).")
         if _is_written_out(iterable) and iterable:
-            return reduce(lambda x, y: apply(b, name, x, y), iterable)
+            return reduce(partial(apply, b, name), iterable)
         best, found = b.variables.hidden("best"), b.variables.hidden("found")
         position, first_read = len(b.statements), len(b.variables.read_joins)
         b.variables.define(found, b.constant(False))
@@ -125,13 +96,8 @@ def _extreme(name: str) -> Handler:
 
         def compare(item: control.Body) -> None:
             value = b.once(number(b, item(), f"{name}()"))
-            kept = control.choose(
-                b,
-                b.variables.read(found),
-                lambda: apply(b, name, b.variables.read(best), value),
-                lambda: value,
-            )
-            b.variables.define(best, kept)
+            sides = (lambda: apply(b, name, b.variables.read(best), value)), (lambda: value)
+            b.variables.define(best, control.choose(b, truth(b, b.variables.read(found)), *sides))
             b.variables.define(found, b.constant(True))
 
         sequences.each(b, iterable, [best, found], compare)
@@ -145,21 +111,10 @@ def _extreme(name: str) -> Handler:
 
 
 def _quantifier(is_all: bool) -> Handler:
-    def handler(b: Builder, iterable: Value, /) -> Value:
-        verdict = b.variables.hidden("verdict")
-        b.variables.define(verdict, b.constant(is_all))
-
-        def test(item: control.Body) -> None:
-            so_far = b.variables.read(verdict)
-            b.variables.define(verdict, control.short_circuit(b, so_far, lambda: truth(b, item()), is_all))
-
-        sequences.each(b, iterable, [verdict], test)
-        return control.take(b, verdict)
-
-    return handler
+    return lambda b, iterable, /: sequences.search(b, "verdict", iterable, partial(truth, b), is_all)
 
 
-FUNCTIONS: dict[Any, Handler] = {
+FUNCTIONS: dict[object, Handler] = {
     all: _quantifier(True),
     any: _quantifier(False),
     enumerate: _enumerate,

@@ -10,13 +10,14 @@ import numpy as np
 from optimumai.kernels import ir
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core import sequences
-from optimumai.kernels.frontends.python.core.builder import Builder
-from optimumai.kernels.frontends.python.core.values import Array, ListLiteral, Scalar, Text, Value, describe
+from optimumai.kernels.frontends.python.core.builder import IRBuilder
+from optimumai.kernels.frontends.python.core.scalars import Scalar
+from optimumai.kernels.frontends.python.core.values import Array, ListLiteral, Text, Value, describe
 
 Parts = list[str | ir.Formatted]
 
 
-def parts_of_text(b: Builder, value: Value, spec: str = "", quoted: bool = False) -> Parts:
+def parts_of_text(b: IRBuilder, value: Value, spec: str = "", quoted: bool = False) -> Parts:
     """What `format(value, spec)` would write."""
     if isinstance(value, Scalar | str):
         _check_spec(b, value, spec)
@@ -38,7 +39,7 @@ def parts_of_text(b: Builder, value: Value, spec: str = "", quoted: bool = False
     raise b.unsupported(f"a kernel cannot print {describe(value)}", "Print single numbers, such as a[i].")
 
 
-def _check_spec(b: Builder, value: Scalar | str, spec: str) -> None:
+def _check_spec(b: IRBuilder, value: Scalar | str, spec: str) -> None:
     if any(len(digits) > 3 for digits in re.findall(r"\d+", spec)):
         raise b.too_large(f"the format {spec[:20]!r} is too wide")
     try:
@@ -47,7 +48,7 @@ def _check_spec(b: Builder, value: Scalar | str, spec: str) -> None:
         raise b.mistake(f"the format {spec!r} does not suit {describe(value)}") from None
 
 
-def joined(b: Builder, parts: Parts) -> tuple[str | ir.Formatted, ...]:
+def joined(b: IRBuilder, parts: Parts) -> tuple[str | ir.Formatted, ...]:
     result: Parts = []
     for part in parts:
         if isinstance(part, str) and result and isinstance(result[-1], str):
@@ -59,19 +60,19 @@ def joined(b: Builder, parts: Parts) -> tuple[str | ir.Formatted, ...]:
     return tuple(result)
 
 
-def print_(b: Builder, /, *values: Value, sep: Value = " ", end: Value = "\n", flush: Value = None) -> None:
+def print_(b: IRBuilder, /, *values: Value, sep: Value = " ", end: Value = "\n", flush: Value = None) -> None:
     parts: Parts = []
     for position, value in enumerate(values):
         parts += parts_of_text(b, sep if position else "") + parts_of_text(b, value)
     b.emit(ir.Print(joined(b, parts + parts_of_text(b, end)), b.span))
 
 
-def f_string(b: Builder, node: ast.JoinedStr) -> Value:
+def f_string(b: IRBuilder, node: ast.JoinedStr) -> Value:
     parts = joined(b, [part for value in b.evaluate_all(node.values) for part in parts_of_text(b, value)])
     return "".join(map(str, parts)) if all(isinstance(part, str) for part in parts) else Text(parts)
 
 
-def f_string_field(b: Builder, node: ast.FormattedValue) -> Value:
+def f_string_field(b: IRBuilder, node: ast.FormattedValue) -> Value:
     value = b.evaluate(node.value)
     spec = b.evaluate(node.format_spec) if node.format_spec else ""
     if not isinstance(spec, str):

@@ -12,46 +12,34 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from optimumai.kernels.frontends.python.numba.rules import (
-    BOOL,
-    COMPLEXES,
-    F16,
-    F32,
-    F64,
-    I32,
-    I64,
-    INTEGERS,
-    PART,
-    REALS,
-    U32,
-    U64,
-)
+from optimumai.kernels.frontends.python.numba import rules
+from optimumai.kernels.frontends.python.numba.rules import BOOL, F16, F32, F64, I32, I64, REALS, U32, U64
 from optimumai.kernels.ir import numerics, ops
 
 Compute = Callable[..., Any]
 
 
-class Overload(NamedTuple):
+class BuiltinOverload(NamedTuple):
     params: tuple[np.dtype, ...]
     results: tuple[tuple[ops.Op, np.dtype], ...]
 
 
-class Result(NamedTuple):
+class Output(NamedTuple):
     dtype: np.dtype
     compute: Compute
     cuda: str  # the CUDA C function's name, or a format string over the operands
 
 
-TABLE: dict[str, list[Overload]] = {}
+TABLE: dict[str, list[BuiltinOverload]] = {}
 
 
-def define(path: str, params: Sequence[np.dtype], *results: Result, numba: str = "") -> None:
+def define(path: str, params: Sequence[np.dtype], *results: Output, numba: str = "") -> None:
     """Add an overload. Unless told otherwise, Numba spells it as the path says."""
     operands = ", ".join(f"{{{k}}}" for k in range(len(params)))
     numba = numba or f"{'' if path.startswith(('math.', 'cmath.')) else 'cuda.'}{path}({operands})"
 
-    def operation(position: int, result: Result) -> tuple[ops.Op, np.dtype]:
-        def typed(*values: Any) -> Any:
+    def operation(position: int, result: Output) -> tuple[ops.Op, np.dtype]:
+        def typed(*values: object) -> np.ndarray:
             value = result.compute(*map(np.asarray, values, params))
             return np.asarray(value).astype(result.dtype, copy=False)[()]
 
@@ -68,7 +56,9 @@ def define(path: str, params: Sequence[np.dtype], *results: Result, numba: str =
         )
         return op, result.dtype
 
-    TABLE.setdefault(path, []).append(Overload(tuple(params), tuple(map(operation, range(2), results))))
+    TABLE.setdefault(path, []).append(
+        BuiltinOverload(tuple(params), tuple(map(operation, range(2), results)))
+    )
 
 
 # Bits
@@ -78,20 +68,20 @@ def unsigned(x: np.ndarray) -> np.ndarray:
     return x.view(f"u{x.itemsize}")
 
 
-def popc(x: np.ndarray) -> Any:
+def popc(x: np.ndarray) -> np.ndarray:
     return np.bitwise_count(unsigned(x))
 
 
-def clz(x: np.ndarray) -> Any:
+def clz(x: np.ndarray) -> np.ndarray:
     return 8 * x.itemsize - numerics.bit_length(unsigned(x).astype(U64))
 
 
-def ffs(x: np.ndarray) -> Any:
+def ffs(x: np.ndarray) -> np.ndarray:
     bits = unsigned(x).astype(U64)
     return numerics.bit_length(bits & -bits)
 
 
-def brev(x: np.ndarray) -> Any:
+def brev(x: np.ndarray) -> np.ndarray:
     bits = unsigned(x)
     for distance, every_byte in ((1, 0x55), (2, 0x33), (4, 0x0F)):
         mask = int.from_bytes(bytes([every_byte] * x.itemsize))
@@ -99,14 +89,14 @@ def brev(x: np.ndarray) -> Any:
     return bits.byteswap()
 
 
-for kind in INTEGERS:
+for kind in rules.INTEGERS:
     width = 8 * kind.itemsize
     suffix, operand = "ll" * (width == 64), "{0}" if width >= 32 else f"{{0}} & {2**width - 1}"
-    define("popc", [kind], Result(kind, popc, f"__popc{suffix}({operand})"))
-    define("clz", [kind], Result(kind, clz, f"(__clz{suffix}({operand}) - {max(32 - width, 0)})"))
-    define("ffs", [kind], Result(U32, ffs, f"__ffs{suffix}"))
-define("brev", [U32], Result(U32, brev, "__brev"))
-define("brev", [U64], Result(U64, brev, "__brevll"))
+    define("popc", [kind], Output(kind, popc, f"__popc{suffix}({operand})"))
+    define("clz", [kind], Output(kind, clz, f"(__clz{suffix}({operand}) - {max(32 - width, 0)})"))
+    define("ffs", [kind], Output(U32, ffs, f"__ffs{suffix}"))
+define("brev", [U32], Output(U32, brev, "__brev"))
+define("brev", [U64], Output(U64, brev, "__brevll"))
 
 # `x.view(dtype)`: the same bits as another type.
 for real, whole, to_bits, from_bits in (
@@ -115,14 +105,14 @@ for real, whole, to_bits, from_bits in (
     (F16, np.dtype(np.int16), "__half_as_short", "__short_as_half"),
 ):
     for source, target, name in ((real, whole, to_bits), (whole, real, from_bits)):
-        view = Result(target, lambda x, target=target: x.view(target), name)
+        view = Output(target, lambda x, target=target: x.view(target), name)
         define("view", [source], view, numba=f"np.{source}({{0}}).view(np.{target})")
 
 
 # Real numbers
 
 
-def integer_power(base: np.ndarray, exponent: np.ndarray) -> Any:
+def integer_power(base: np.ndarray, exponent: np.ndarray) -> np.ndarray:
     """By repeated squaring, which rounds differently from `pow`."""
     result, remaining = np.ones_like(base), np.abs(exponent)
     while np.any(remaining > 0):
@@ -131,7 +121,7 @@ def integer_power(base: np.ndarray, exponent: np.ndarray) -> Any:
     return np.where(exponent < 0, 1 / result, result)
 
 
-def round_to_digits(x: np.ndarray, digits: np.ndarray) -> Any:
+def round_to_digits(x: np.ndarray, digits: np.ndarray) -> np.ndarray:
     """In float64, as Numba does. Past 10**22 the scale would not be exact, so it is applied in two parts."""
     wide, size = x.astype(F64), np.abs(digits)
     first = np.where(digits > 22, size - 22, size)
@@ -141,30 +131,30 @@ def round_to_digits(x: np.ndarray, digits: np.ndarray) -> Any:
     return np.where(np.isfinite(scaled), rounded, wide)
 
 
-def split_exponent(kind: np.dtype) -> tuple[Result, Result]:
+def split_exponent(kind: np.dtype) -> tuple[Output, Output]:
     exponent = "(isfinite({0}) && {0} != 0 ? ilogb({0}) + 1 : 0)"
     return (
-        Result(kind, lambda x: np.frexp(x)[0], f"ldexp({{0}}, -{exponent})"),
-        Result(I32, lambda x: np.frexp(x)[1], exponent),
+        Output(kind, lambda x: np.frexp(x)[0], f"ldexp({{0}}, -{exponent})"),
+        Output(I32, lambda x: np.frexp(x)[1], exponent),
     )
 
 
-def split_fraction(kind: np.dtype) -> tuple[Result, Result]:
+def split_fraction(kind: np.dtype) -> tuple[Output, Output]:
     fraction = "copysign(isinf({0}) ? {0} != {0} : {0} - trunc({0}), {0})"
-    return Result(kind, lambda x: np.modf(x)[0], fraction), Result(kind, np.trunc, "trunc")
+    return Output(kind, lambda x: np.modf(x)[0], fraction), Output(kind, np.trunc, "trunc")
 
 
 for kind in REALS:
     define("math.frexp", [kind], *split_exponent(kind))
-    define("math.ldexp", [kind, I32], Result(kind, np.ldexp, "ldexp"))
-    define("math.pow", [kind, kind], Result(kind, np.power, "pow"))
-    TABLE.setdefault("fma", []).append(Overload((kind,) * 3, ((ops.OPS["fma"], kind),)))
-    TABLE.setdefault("cbrt", []).append(Overload((kind,), ((ops.OPS["cbrt"], kind),)))
-    rounded = Result(kind, round_to_digits, "(rint({0} * exp10((double){1})) / exp10((double){1}))")
+    define("math.ldexp", [kind, I32], Output(kind, np.ldexp, "ldexp"))
+    define("math.pow", [kind, kind], Output(kind, np.power, "pow"))
+    TABLE.setdefault("fma", []).append(BuiltinOverload((kind,) * 3, ((ops.OPS["fma"], kind),)))
+    TABLE.setdefault("cbrt", []).append(BuiltinOverload((kind,), ((ops.OPS["cbrt"], kind),)))
+    rounded = Output(kind, round_to_digits, "(rint({0} * exp10((double){1})) / exp10((double){1}))")
     define("round", [kind, I64], rounded, numba="round({0}, {1})")
-    define("powi", [kind, I64], Result(kind, integer_power, "pow({0}, (int){1})"), numba="({0} ** {1})")
+    define("powi", [kind, I64], Output(kind, integer_power, "pow({0}, (int){1})"), numba="({0} ** {1})")
 for kind in REALS:
-    define("math.pow", [kind, I32], Result(kind, integer_power, "pow"))
+    define("math.pow", [kind, I32], Output(kind, integer_power, "pow"))
 for kind in reversed(REALS):
     define("math.modf", [kind], *split_fraction(kind))
 
@@ -172,26 +162,26 @@ for kind in reversed(REALS):
 # Complex numbers
 
 
-def make_complex(real: np.ndarray, imag: np.ndarray) -> Any:
+def make_complex(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
     """Not `real + 1j * imag`, which would turn an infinite part into NaN."""
     result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, np.complex64))
     result.real, result.imag = real, imag
     return result
 
 
-for kind in COMPLEXES:
-    part = PART[kind]
-    define("complex", [part, part], Result(kind, make_complex, "complex"), numba="complex({0}, {1})")
-    define("real", [kind], Result(part, np.real, "real"), numba="({0}).real")
-    define("imag", [kind], Result(part, np.imag, "imag"), numba="({0}).imag")
-    define("conjugate", [kind], Result(kind, np.conjugate, "conj"), numba="({0}).conjugate()")
+for kind in rules.COMPLEXES:
+    part = rules.PART[kind]
+    define("complex", [part, part], Output(kind, make_complex, "complex"), numba="complex({0}, {1})")
+    define("real", [kind], Output(part, np.real, "real"), numba="({0}).real")
+    define("imag", [kind], Output(part, np.imag, "imag"), numba="({0}).imag")
+    define("conjugate", [kind], Output(kind, np.conjugate, "conj"), numba="({0}).conjugate()")
     for name in "acos acosh asin asinh atan atanh cos cosh exp log log10 sin sinh sqrt tan tanh".split():
-        define(f"cmath.{name}", [kind], Result(kind, ops.OPS[name].numpy, name))
+        define(f"cmath.{name}", [kind], Output(kind, ops.OPS[name].numpy, name))
     for name in ("isnan", "isinf", "isfinite"):
-        define(f"cmath.{name}", [kind], Result(BOOL, ops.OPS[name].numpy, name))
-    define("cmath.phase", [kind], Result(part, np.angle, "arg"))
-    define("cmath.polar", [kind], Result(part, np.abs, "abs"), Result(part, np.angle, "arg"))
-    rect = Result(
+        define(f"cmath.{name}", [kind], Output(BOOL, ops.OPS[name].numpy, name))
+    define("cmath.phase", [kind], Output(part, np.angle, "arg"))
+    define("cmath.polar", [kind], Output(part, np.abs, "abs"), Output(part, np.angle, "arg"))
+    rect = Output(
         kind, lambda r, phi: make_complex(r * np.cos(phi), np.where(phi, r * np.sin(phi), phi)), "polar"
     )
     define("cmath.rect", [part, part], rect)

@@ -3,39 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from importlib import import_module
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.frontends.python.core.arithmetic import convert, fold, number
-from optimumai.kernels.frontends.python.core.builder import Builder
-from optimumai.kernels.frontends.python.core.values import Scalar, ScalarType, Value
+from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
+from optimumai.kernels.frontends.python.core.containers import one_or_many
+from optimumai.kernels.frontends.python.core.scalars import Scalar, ScalarType
+from optimumai.kernels.frontends.python.core.values import Value
 from optimumai.kernels.frontends.python.numba import builtins, rules
 
-Handler = Callable[..., Value]
 _REFUSAL = "Numba would not compile this: "
 
 
-def refuse(b: Builder, reason: str, hint: str = "") -> None:
+def refuse(b: IRBuilder, reason: str, hint: str = "") -> None:
     """Warn of something that the simulator can run all the same."""
     b.warn(_REFUSAL + reason, hint)
 
 
-def refusal(b: Builder, reason: str, hint: str = "") -> KernelError:
+def refusal(b: IRBuilder, reason: str, hint: str = "") -> KernelError:
     """The error for something that can only run as plain Python."""
     return b.unsupported(_REFUSAL + reason, hint)
 
 
-def refuse_shape(b: Builder, sizes: Sequence[Value], reason: str, hint: str) -> None:
+def refuse_shape(b: IRBuilder, shape: Value, reason: str, hint: str) -> None:
     """Lockstep can still make an array whose sizes are known at launch."""
-    if any(isinstance(size, Scalar) and b.inputs.known(b, size) is None for size in sizes):
+    if any(isinstance(size, Scalar) and b.inputs.known(size) is None for size in one_or_many(shape)):
         raise refusal(b, reason, hint)
     refuse(b, reason, hint)
 
 
-def as_dtype(b: Builder, value: Value, dtype: np.dtype) -> Scalar:
-    scalar = number(b, value, b.quote())
+def as_dtype(b: IRBuilder, value: Value, dtype: np.dtype) -> Scalar:
+    scalar = number(b, value)
     if scalar.kind == "c" and dtype.kind not in "cb":
         raise b.mistake(
             f"a complex number cannot become a {dtype}", "Take its .real, its .imag or its abs()."
@@ -51,23 +53,27 @@ def is_literal(value: Value) -> bool:
     return isinstance(value, Scalar) and value.weak and value.constant is not None
 
 
-def dtypes_of(b: Builder, values: Sequence[Value]) -> tuple[np.dtype, ...]:
-    return tuple(number(b, value, b.quote()).dtype for value in values)
+def dtypes_of(b: IRBuilder, values: Sequence[Value]) -> tuple[np.dtype, ...]:
+    return tuple(number(b, value).dtype for value in values)
 
 
-def no_overload(b: Builder, given: Sequence[np.dtype]) -> KernelError:
+def no_overload(b: IRBuilder, given: Sequence[np.dtype]) -> KernelError:
     return b.mistake(f"{b.quote()} cannot be computed for ({', '.join(map(str, given))})")
 
 
-def builtin(b: Builder, path: str, *args: Value) -> Value:
-    """Call a function of `builtins.TABLE`."""
-    if path not in builtins.TABLE:
-        import_module(f"{__package__}.libraries")
-    given = dtypes_of(b, args)
-    overload = rules.resolve(builtins.TABLE[path], given)
-    if overload is None:
+def converted(
+    b: IRBuilder, choose: Callable[[tuple[np.dtype, ...]], rules.Candidate | None], args: Sequence[Value]
+) -> tuple[rules.Candidate, tuple[Scalar, ...]]:
+    """The case that `choose` picks for these arguments' types, and the arguments as it takes them."""
+    case = choose(given := dtypes_of(b, args))
+    if case is None:
         raise no_overload(b, given)
-    operands = tuple(as_dtype(b, arg, dtype) for arg, dtype in zip(args, overload.params, strict=True))
+    return case, tuple(as_dtype(b, arg, dtype) for arg, dtype in zip(args, case.params, strict=True))
+
+
+def builtin(b: IRBuilder, path: str, *args: Value) -> Any:
+    """Call a function of `builtins.TABLE`. It gives a `Scalar`, or a tuple of them."""
+    overload, operands = converted(b, partial(rules.resolve, builtins.TABLE[path]), args)
     exprs = tuple(operand.expr for operand in (b.once(operands) if len(overload.results) > 1 else operands))
     results = tuple(Scalar(fold(b, op, exprs, dtype)) for op, dtype in overload.results)
     return results if len(results) > 1 else results[0]

@@ -8,26 +8,18 @@ from __future__ import annotations
 import ast
 import enum
 from collections.abc import Sequence
-from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from optimumai.kernels.frontends.python.core import arrays
-from optimumai.kernels.frontends.python.core.builder import Builder
-from optimumai.kernels.frontends.python.core.dialect import Dialect, Signature
+from optimumai.kernels.frontends.python.core.builder import Dialect, Handler, IRBuilder
+from optimumai.kernels.frontends.python.core.containers import one_or_many
 from optimumai.kernels.frontends.python.core.inputs import Same
-from optimumai.kernels.frontends.python.core.values import (
-    Array,
-    Function,
-    Intrinsic,
-    ListLiteral,
-    Scalar,
-    ScalarType,
-    Value,
-    describe,
-)
+from optimumai.kernels.frontends.python.core.scalars import Number, Scalar, ScalarType
+from optimumai.kernels.frontends.python.core.type_rules import Signature
+from optimumai.kernels.frontends.python.core.values import Array, Value, describe, is_list
 from optimumai.kernels.frontends.python.numba import (
     device,
     functions,
@@ -39,7 +31,7 @@ from optimumai.kernels.frontends.python.numba import (
     types,
     views,
 )
-from optimumai.kernels.frontends.python.numba.common import Handler, as_dtype, refusal, refuse
+from optimumai.kernels.frontends.python.numba.common import as_dtype, refusal, refuse
 from optimumai.kernels.frontends.python.syntax import expressions
 from optimumai.kernels.ir import ops
 
@@ -52,7 +44,7 @@ _NUMBAS_MODULES = {
 }
 
 
-def _ours_for(thing: Any) -> Any:
+def _ours_for(thing: object) -> object:
     """Our object for one of the real numba.cuda's, such as its `threadIdx`; anything else as it is."""
     module = getattr(thing, "__module__", None) if callable(thing) else None
     if module in _NUMBAS_MODULES:
@@ -61,23 +53,17 @@ def _ours_for(thing: Any) -> Any:
     return thing
 
 
-def _constant_copy(b: Builder, array: np.ndarray, label: str) -> Array:
+def _constant_copy(b: IRBuilder, array: np.ndarray, label: str) -> Array:
     """Numba compiles the contents of a NumPy array that a kernel names into constant memory."""
     key = "constant", Same(array)
     if key not in b.made:
         copy = array.copy("A")
-        b.made[key] = b.inputs.capture(b, copy, label, "constant")
-        b.inputs.watch(key, label, b.span, partial(_same_bytes, array, copy))
-        if copy.nbytes > CONSTANT_MEMORY_BYTES:
-            reason = (
-                f"`{label}` has {copy.nbytes:,} bytes, and constant memory holds {CONSTANT_MEMORY_BYTES:,}"
-            )
+        b.made[key] = b.inputs.capture(copy, label, "constant")
+        b.inputs.watch(key, label, lambda: array.tobytes() == copy.tobytes())
+        if (size := copy.nbytes) > CONSTANT_MEMORY_BYTES:
+            reason = f"`{label}` has {size:,} bytes, and constant memory holds {CONSTANT_MEMORY_BYTES:,}"
             refuse(b, reason, "Pass it to the kernel as an argument.")
     return b.made[key]
-
-
-def _same_bytes(first: np.ndarray, second: np.ndarray) -> bool:
-    return first.tobytes() == second.tobytes()
 
 
 def _is_foreign_object(owner: Value) -> bool:
@@ -95,10 +81,10 @@ class CudaDialect(Dialect):
     freezes_globals = True
     captured_space = "constant"
     scalar_kinds = "biufcV"
-    integer = ScalarType(rules.I64)
+    integer, id_type = ScalarType(rules.I64), ScalarType(rules.I32)
     handlers = syntax.HANDLERS
 
-    def number_type(self, number: Any) -> ScalarType:
+    def number_type(self, number: Number) -> ScalarType:
         if isinstance(number, names.WarpSize):
             return ScalarType(rules.I32)
         return ScalarType(super().number_type(number).dtype, weak=type(number) is int)
@@ -121,15 +107,15 @@ class CudaDialect(Dialect):
     def counter_type(self, bounds: Sequence[Scalar]) -> ScalarType:
         return ScalarType(bounds[1].dtype)
 
-    def adopt(self, b: Builder, thing: Any) -> Value:
+    def adopt(self, b: IRBuilder, thing: Any) -> Value:
         thing, node = _ours_for(thing), b.node
         label = getattr(node, "id", None) or getattr(node, "attr", "array")
         if isinstance(thing, names.DeviceFunction):
-            return _intrinsic(thing)
-        if isinstance(thing, names.Dim3):
+            return device.intrinsic(thing.path)
+        if isinstance(thing, names.IdTriple):
             return device.TRIPLES[thing.path]
         if isinstance(thing, names.LaneId):
-            return device.small_id("lane_id")
+            return b.read_id("lane_id")
         if isinstance(thing, names.Name):
             return thing
         if isinstance(thing, names.WarpSize):
@@ -138,20 +124,20 @@ class CudaDialect(Dialect):
             return Scalar(b.constant(thing).expr)  # a module's attribute is not a literal
         if hasattr(type(thing), "__simulated_array__"):
             array = b.made.setdefault(("device array", Same(thing)), thing.__simulated_array__())
-            return b.inputs.capture(b, array, label, "global")
+            return b.inputs.capture(array, label, "global")
         if isinstance(thing, np.ndarray | np.void):
             return _constant_copy(b, np.asarray(thing), label)
         if isinstance(thing, list | dict) and isinstance(node, ast.Name | ast.Attribute):
             refuse(b, f"`{label}` is a {type(thing).__name__}", "Make it a tuple or a NumPy array.")
         return NotImplemented
 
-    def intrinsic(self, thing: Any) -> Handler | None:
-        dtype = np.dtype(thing) if any(thing is kind.type for kind in rules.NUMBERS) else self.dtype(thing)
+    def intrinsic(self, thing: object) -> Handler | None:
+        dtype = next((kind for kind in rules.NUMBERS if thing is kind.type), self.dtype(thing))
         if dtype is not None and dtype in rules.NUMBERS:
             return lambda b, x, /: as_dtype(b, x, dtype)
         return functions.handler_for(thing)
 
-    def dtype(self, thing: Any) -> np.dtype | None:
+    def dtype(self, thing: object) -> np.dtype | None:
         if types.is_numbas(thing):
             try:
                 thing = types.as_type(thing)
@@ -159,8 +145,8 @@ class CudaDialect(Dialect):
                 return None
         return thing.numpy if isinstance(thing, types.Element) else None
 
-    def attribute(self, b: Builder, owner: Value, name: str) -> Value:
-        if isinstance(owner, ListLiteral) or (isinstance(owner, Array) and owner.storage.is_list):
+    def attribute(self, b: IRBuilder, owner: Value, name: str) -> Value:
+        if is_list(owner):
             raise refusal(b, *refusals.NO_LISTS)
         if isinstance(owner, Array):
             return views.attribute(b, owner, name)
@@ -172,26 +158,23 @@ class CudaDialect(Dialect):
             raise b.mistake(f"{owner!r}.{name} is not supported by optimumai's simulator")
         if isinstance(owner, ModuleType) and owner.__name__ in _NUMBAS_MODULES:
             ours = names.find(_NUMBAS_MODULES[owner.__name__] + name)
-            return NotImplemented if ours is None else b.inputs.adopt(b, ours, name)
+            return NotImplemented if ours is None else b.adopt(ours, name)
         if isinstance(owner, ModuleType) and owner.__name__.startswith("optimumai.cuda"):
             try:
                 getattr(owner, name)
             except AttributeError as missing:  # it says whether the name is Numba's, and why it is left out
                 raise b.mistake(str(missing)) from None
         if _is_foreign_object(owner):
-            refuse(
-                b,
-                f"a kernel cannot use {describe(owner)}",
-                f"Put its `{name}` in a variable, outside the kernel.",
-            )
+            hint = f"Put its `{name}` in a variable, outside the kernel."
+            refuse(b, f"a kernel cannot use {describe(owner)}", hint)
         return NotImplemented
 
-    def set_attribute(self, b: Builder, owner: Value, name: str, value: Value) -> Any:
-        return (
-            views.assign(b, views.field(b, owner, name), value) if views.has_fields(owner) else NotImplemented
-        )
+    def set_attribute(self, b: IRBuilder, owner: Value, name: str, value: Value) -> bool:
+        if views.has_fields(owner):
+            views.assign(b, views.field(b, owner, name), value)
+        return views.has_fields(owner)
 
-    def subscript(self, b: Builder, owner: Value, index: Value) -> Value:
+    def subscript(self, b: IRBuilder, owner: Value, index: Value) -> Value:
         if isinstance(owner, enum.EnumType) and isinstance(index, str):
             return expressions.attribute(b, owner, index)
         if hasattr(owner, "py_func"):
@@ -200,48 +183,38 @@ class CudaDialect(Dialect):
         _check_index(b, owner, index)
         return views.contents(b, _record_part(b, owner, index)) if views.has_fields(owner) else NotImplemented
 
-    def set_subscript(self, b: Builder, owner: Value, index: Value, value: Value) -> Any:
+    def set_subscript(self, b: IRBuilder, owner: Value, index: Value, value: Value) -> bool:
         if isinstance(owner, dict):
             raise refusal(b, *refusals.NO_DICTS)
         _check_index(b, owner, index)
+        if not isinstance(owner, Array):
+            return False
         if views.has_fields(owner):
-            return views.assign(b, _record_part(b, owner, index), value)
-        if isinstance(owner, Array) and isinstance(value, Array):
-            target = arrays.view(b, owner, index)
-            if target.ndim or not value.ndim:
-                refuse(
-                    b, "copying one array into another may need to allocate", "Copy the elements in a loop."
-                )
-                return views.assign(b, target, value)
-        if isinstance(owner, Array) and isinstance(value, Scalar) and not owner.storage.is_list:
-            return arrays.put(b, owner, index, as_dtype(b, value, owner.dtype))
-        return NotImplemented
+            views.assign(b, _record_part(b, owner, index), value)
+        elif isinstance(value, Array) and ((target := arrays.view(b, owner, index)).ndim or not value.ndim):
+            refuse(b, "copying one array into another may need to allocate", "Copy the elements in a loop.")
+            views.assign(b, target, value)
+        elif isinstance(value, Scalar) and not owner.storage.is_list:
+            arrays.put(b, owner, index, as_dtype(b, value, owner.dtype))
+        else:
+            return False
+        return True
 
-    def operate(self, b: Builder, name: str, operands: Sequence[Value]) -> Value:
-        return functions.operate(b, name, operands)
-
-    def parameters(self, b: Builder, function: Function, values: dict[str, Value]) -> dict[str, Value]:
-        return signatures.parameters(b, function, values)
-
-    def result(self, b: Builder, function: Function, value: Value) -> Value:
-        return signatures.result(b, function, value)
+    operate = staticmethod(functions.operate)
+    parameters = staticmethod(signatures.parameters)
+    result = staticmethod(signatures.result)
 
 
-@cache
-def _intrinsic(function: names.DeviceFunction) -> Intrinsic:
-    return Intrinsic(repr(function), device.handler_for(function.path))
-
-
-def _record_part(b: Builder, array: Array, index: Value) -> Array:
+def _record_part(b: IRBuilder, array: Array, index: Value) -> Array:
     fields = array.dtype.names or ()
     if array.ndim == 0 and isinstance(index, Scalar) and index.constant in range(len(fields)):
         index = fields[index.constant]
     return views.field(b, array, index) if isinstance(index, str) else arrays.view(b, array, index)
 
 
-def _check_index(b: Builder, owner: Value, index: Value) -> None:
+def _check_index(b: IRBuilder, owner: Value, index: Value) -> None:
     if isinstance(owner, Array):
-        parts = index if isinstance(index, tuple) else [index]
+        parts = one_or_many(index)
         kinds = [getattr(part, "kind", "") for part in parts]
         if "b" in kinds:
             refuse(b, "an index cannot be a bool", "Write int(condition).")
@@ -256,6 +229,3 @@ def _check_index(b: Builder, owner: Value, index: Value) -> None:
         raise refusal(b, *refusals.NO_DICTS)
     elif isinstance(index, Scalar) and index.constant is None and syntax.is_mixed(owner):
         refuse(b, "a variable cannot index a tuple whose items differ in type", "Give them all one type.")
-
-
-DIALECT = CudaDialect()

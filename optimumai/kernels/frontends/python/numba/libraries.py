@@ -7,13 +7,11 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from optimumai.kernels.frontends.python.numba import builtins
-from optimumai.kernels.frontends.python.numba.builtins import TABLE, Compute, Result, define
+from optimumai.kernels.frontends.python.numba.builtins import TABLE, Compute, Output, define
 from optimumai.kernels.frontends.python.numba.rules import BOOL, F16, F32, F64, I16, I32, I64, U32, U64
 from optimumai.kernels.ir import numerics, ops
 
@@ -27,31 +25,31 @@ def _libdevice(name: str, params: list[np.dtype], result: np.dtype, compute: Com
     # Numba declares libdevice's unsigned integers as signed ones of the same width.
     declared = [I32 if kind == U32 else I64 if kind == U64 else kind for kind in (*params, result)]
 
-    def as_declared(*values: np.ndarray) -> Any:
+    def as_declared(*values: np.ndarray) -> np.ndarray:
         return compute(*(value.view(kind) for value, kind in zip(values, params, strict=True)))
 
-    define(f"libdevice.{name}", declared[:-1], Result(declared[-1], as_declared, cuda or name))
+    define(f"libdevice.{name}", declared[:-1], Output(declared[-1], as_declared, cuda or name))
 
 
 def _in_float64(function: Compute) -> Compute:
     return lambda *values: function(*(value.astype(F64) for value in values))
 
 
-def _half_away(x: np.ndarray) -> Any:
+def _half_away(x: np.ndarray) -> np.ndarray:
     whole = np.trunc(x)
     return np.where(np.abs(x - whole) >= 0.5, whole + np.copysign(1, x), whole)
 
 
-def _sinpi(x: np.ndarray) -> Any:
+def _sinpi(x: np.ndarray) -> np.ndarray:
     turns = np.rint(x)
     return np.sin(np.pi * (x - turns).astype(F64)) * np.where(np.fmod(turns, 2), -1, 1)
 
 
-def _cospi(x: np.ndarray) -> Any:
+def _cospi(x: np.ndarray) -> np.ndarray:
     return _sinpi(0.5 - np.abs(np.fmod(x, 2), dtype=F64))
 
 
-def _normal_quantile(p: np.ndarray) -> Any:
+def _normal_quantile(p: np.ndarray) -> np.ndarray:
     from statistics import NormalDist
 
     def quantile(p: float) -> float:
@@ -60,7 +58,7 @@ def _normal_quantile(p: np.ndarray) -> Any:
     return np.vectorize(quantile, [F64])(p.astype(F64))
 
 
-def _erfinv(y: np.ndarray) -> Any:
+def _erfinv(y: np.ndarray) -> np.ndarray:
     """From the normal quantile, whose argument loses a small `y`'s digits; one Newton step restores them."""
     size = np.abs(y, dtype=F64)
     x = -_normal_quantile(np.asarray((1 - size) / 2)) / math.sqrt(2)
@@ -68,7 +66,7 @@ def _erfinv(y: np.ndarray) -> Any:
     return np.copysign(np.where(size < 0.5, polished, x), y)
 
 
-def _logb(x: np.ndarray) -> Any:
+def _logb(x: np.ndarray) -> np.ndarray:
     return np.where(x == 0, -np.inf, np.where(np.isfinite(x), np.frexp(x)[1] - 1, np.abs(x)))
 
 
@@ -79,7 +77,7 @@ def _to_integer(rounding: Compute, kind: np.dtype) -> Compute:
 def _directed(function: Compute, kind: np.dtype, mode: str) -> Compute:
     """`function`, rounded to `kind` in a given direction. It is as exact as the platform's long double."""
 
-    def compute(*values: np.ndarray) -> Any:
+    def compute(*values: np.ndarray) -> np.ndarray:
         exact = function(*(value.astype(np.longdouble) for value in values))
         nearest = np.asarray(exact).astype(kind)
         if mode == "rn":
@@ -89,23 +87,21 @@ def _directed(function: Compute, kind: np.dtype, mode: str) -> Compute:
             x, y = values[0], values[1] if function is operator.add else -values[1]
             kept = nearest - x
             excess = np.where(np.isfinite(nearest), -((x - (nearest - kept)) + (y - kept)), excess)
-        toward: Any = {"ru": np.inf, "rd": -np.inf, "rz": np.where(np.signbit(nearest), np.inf, -np.inf)}[
-            mode
-        ]
-        is_past = np.where(np.greater(toward, 0), excess < 0, excess > 0)
-        return np.where(is_past, np.nextafter(nearest, np.asarray(toward, kind)), nearest)
+        is_upward = np.signbit(nearest) if mode == "rz" else mode == "ru"
+        neighbour = np.nextafter(nearest, np.where(is_upward, np.inf, -np.inf).astype(kind))
+        return np.where(np.where(is_upward, excess < 0, excess > 0), neighbour, nearest)
 
     return compute
 
 
-def _high_half(x: np.ndarray, y: np.ndarray) -> Any:
+def _high_half(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     product = np.atleast_1d(x).astype(object) * np.atleast_1d(y).astype(object)
     return (product >> 8 * x.itemsize).astype(x.dtype).reshape(np.broadcast(x, y).shape)
 
 
-def _byte_perm(x: np.ndarray, y: np.ndarray, selector: np.ndarray) -> Any:
+def _byte_perm(x: np.ndarray, y: np.ndarray, selector: np.ndarray) -> np.ndarray:
     both = y.astype(U64) << 32 | x
-    return sum((both >> 8 * (selector >> 4 * k & 7) & 255) << 8 * k for k in range(4))
+    return np.asarray(sum((both >> 8 * (selector >> 4 * k & 7) & 255) << 8 * k for k in range(4)))
 
 
 _SAME_AS_MATH = """acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2
@@ -148,8 +144,8 @@ def _define_reals(kind: np.dtype, f: str) -> None:
     _libdevice("finitef" if f else "isfinited", [kind], I32, np.isfinite, "isfinite")
     define(f"libdevice.frexp{f}", [kind], *builtins.split_exponent(kind))
     define(f"libdevice.modf{f}", [kind], *builtins.split_fraction(kind))
-    define(f"libdevice.sincos{f}", [kind], Result(kind, np.sin, "sin"), Result(kind, np.cos, "cos"))
-    define(f"libdevice.sincospi{f}", [kind], Result(kind, _sinpi, "sinpi"), Result(kind, _cospi, "cospi"))
+    define(f"libdevice.sincos{f}", [kind], Output(kind, np.sin, "sin"), Output(kind, np.cos, "cos"))
+    define(f"libdevice.sincospi{f}", [kind], Output(kind, _sinpi, "sinpi"), Output(kind, _cospi, "cospi"))
 
 
 def _define_roundings(mode: str) -> None:
@@ -172,7 +168,7 @@ def _define_roundings(mode: str) -> None:
 
 
 def _define_integers(kind: np.dtype, u: str) -> None:
-    def low_24_bits(x: np.ndarray) -> Any:
+    def low_24_bits(x: np.ndarray) -> np.ndarray:
         return x << 8 >> 8
 
     wide = U64 if u else I64
@@ -214,7 +210,7 @@ def _define_others() -> None:
         arity, compute = _REAL_FUNCTIONS[name]
         _libdevice(f"fast_{name}f", [F32] * arity, F32, compute, f"__{name}f")
     _libdevice("fast_fdividef", [F32, F32], F32, np.divide, "__fdividef")
-    define("libdevice.fast_sincosf", [F32], Result(F32, np.sin, "__sinf"), Result(F32, np.cos, "__cosf"))
+    define("libdevice.fast_sincosf", [F32], Output(F32, np.sin, "__sinf"), Output(F32, np.cos, "__cosf"))
     _libdevice("half2float", [I16], F32, lambda x: x.view(F16), "__half2float(__short_as_half({0}))")
     _libdevice(
         "float2half_rn", [F32], I16, lambda x: x.astype(F16).view(I16), "__half_as_short(__float2half({0}))"
@@ -222,10 +218,8 @@ def _define_others() -> None:
 
 
 def _define_half_precision() -> None:
-    def define_half(
-        name: str, arity: int, compute: Callable[..., Any], cuda: str, result: np.dtype = F16
-    ) -> None:
-        define(f"fp16.h{name}", [F16] * arity, Result(result, _in_float64(compute), cuda))
+    def define_half(name: str, arity: int, compute: Compute, cuda: str, result: np.dtype = F16) -> None:
+        define(f"fp16.h{name}", [F16] * arity, Output(result, _in_float64(compute), cuda))
 
     for name in "add sub mul div neg abs min max fma lt le gt ge eq ne".split():
         op = ops.OPS[name]

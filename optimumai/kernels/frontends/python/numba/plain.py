@@ -7,15 +7,14 @@ Python's and NumPy's, so Numba's typing is not modelled here.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from optimumai.kernels.frontends.python.numba import atomics, builtins, names, rules, types, vectors
+from optimumai.kernels.frontends.python import vocabulary
+from optimumai.kernels.frontends.python.numba import builtins, rules, types, vectors
 from optimumai.kernels.frontends.python.running import RunningThread, current
-
-_FULL_MASK = 0xFFFFFFFF
+from optimumai.kernels.ir.intrinsics import FULL_MASK, WarpKind
 
 
 def _thread(name: object) -> RunningThread:
@@ -25,25 +24,33 @@ def _thread(name: object) -> RunningThread:
     return thread
 
 
-def read_id(owner: names.Name, id_name: str) -> int:
+def read_id(owner: object, id_name: str) -> int:
     return _thread(repr(owner)).id(id_name)
 
 
-def call(path: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def call(path: str, args: tuple[object, ...], keywords: dict[str, object]) -> object:
     thread = _thread(f"cuda.{path}")
-    args = tuple(int(arg) if arg is names.laneid else arg for arg in args)
-    if path in FUNCTIONS:
-        return FUNCTIONS[path](thread, *args, **keywords)
+    if primitive := vocabulary.CUDA.get(path):
+        try:
+            operands = primitive.cuda.bind("cuda", args, keywords)
+        except TypeError:
+            if primitive.family == "atomic":
+                _wrong_atomic(thread, path.removeprefix("atomic."))
+            raise
+        return FAMILIES[primitive.family](thread, *operands)
+    if path in vectors.TYPES:
+        kind, dtype = vectors.TYPES[path]
+        return kind(*map(types.from_dtype(dtype), vectors.components(args)), **keywords)
     given = [np.asarray(arg).dtype for arg in args]
     overload = rules.resolve(builtins.TABLE[path], given)
     if overload is None or keywords:
         thread.mistake(f"cuda.{path} cannot be computed for ({', '.join(map(str, given))})")
-    operands = [np.asarray(arg).astype(dtype)[()] for arg, dtype in zip(args, overload.params, strict=True)]
-    results = tuple(_plain(op.numpy(*operands)) for op, _ in overload.results)
+    numbers = [np.asarray(arg).astype(dtype)[()] for arg, dtype in zip(args, overload.params, strict=True)]
+    results = tuple(_plain(op.numpy(*numbers)) for op, _ in overload.results)
     return results if len(results) > 1 else results[0]
 
 
-def _plain(number: Any) -> Any:
+def _plain(number: np.generic) -> object:
     """A NumPy integer would wrap at its own width in later arithmetic, where Numba widens it."""
     return number if number.dtype.kind in "fc" else number.item()
 
@@ -53,7 +60,7 @@ def _signed(lanes: int) -> int:
     return lanes - (lanes >> 31 << 32)
 
 
-def _per_axis(thread: RunningThread, ndim: int, is_size: bool) -> Any:
+def _position(thread: RunningThread, ndim: int, is_size: bool) -> int | tuple[int, ...]:
     def along(axis: str) -> int:
         threads = thread.id(f"block_dim.{axis}")
         if is_size:
@@ -65,41 +72,37 @@ def _per_axis(thread: RunningThread, ndim: int, is_size: bool) -> Any:
     return along("x") if ndim == 1 else tuple(map(along, "xyz"[:ndim]))
 
 
-def _allocator(space: Any) -> Callable[..., Any]:
-    def allocate(thread: RunningThread, shape: Any, dtype: Any, alignment: Any = None) -> Any:
-        is_dynamic = space == "shared" and shape in (0, (0,))
-        dtype = types.as_type(dtype) if types.is_numbas(dtype) else dtype
-        return thread.allocate(space, None if is_dynamic else shape, np.dtype(getattr(dtype, "numpy", dtype)))
-
-    return allocate
-
-
-def _atomic(name: str) -> Callable[..., Any]:
-    def update(thread: RunningThread, ary: Any, idx: Any, *operands: Any) -> Any:
-        if len(operands) != 1 + (name == "cas") or not hasattr(ary, "dtype"):
-            usage = "array, index, expected, value" if name == "cas" else "array, index, value"
-            thread.mistake(f"wrong arguments for cuda.atomic.{name}", f"It takes ({usage}).")
-        return thread.atomic(atomics.operation(name, ary.dtype), ary, idx, *operands)
-
-    return update
+def _allocate(
+    thread: RunningThread, space: Literal["shared", "local"], shape: object, dtype: Any, _: object
+) -> object:
+    is_dynamic = space == "shared" and shape in (0, (0,))
+    dtype = types.as_type(dtype) if types.is_numbas(dtype) else dtype
+    return thread.allocate(space, None if is_dynamic else shape, np.dtype(getattr(dtype, "numpy", dtype)))
 
 
-def _warp(kind: Any, finish: Callable[[Any], Any] = lambda result: result) -> Callable[..., Any]:
-    def operation(thread: RunningThread, mask: Any, value: Any, lane: Any = 0, **named: Any) -> Any:
-        lane = next(iter(named.values()), lane)  # `src_lane`, `delta` or `lane_mask`
-        return finish(thread.warp(kind, value, lane, int(mask) & _FULL_MASK))
-
-    return operation
+def _wrong_atomic(thread: RunningThread, name: str) -> NoReturn:
+    usage = {"cas": "index, expected", "compare_and_swap": "expected"}.get(name, "index")
+    thread.mistake(f"wrong arguments for cuda.atomic.{name}", f"It takes (array, {usage}, value).")
 
 
-def _match_all(thread: RunningThread, mask: Any, value: Any) -> tuple[int, bool]:
-    alike, present = _warp("match_any")(thread, mask, value), _warp("ballot")(thread, mask, True)
-    return (_signed(present), True) if alike == present else (0, False)
+def _atomic(thread: RunningThread, rule: vocabulary.NumbaAtomic, array: object, *operands: object) -> object:
+    if not hasattr(array, "dtype"):
+        _wrong_atomic(thread, rule.name)
+    return thread.atomic(rule.on(array.dtype), array, *operands)
 
 
-def _vector(path: str, thread: RunningThread, *args: Any) -> Any:
-    kind, dtype = vectors.TYPES[path]
-    return kind(*map(types.from_dtype(dtype), vectors.components(args)))
+def _warp(thread: RunningThread, kind: WarpKind, value: object, lane: int, mask: int) -> int:
+    return thread.warp(kind, value, lane, int(mask) & FULL_MASK)
+
+
+def _vote(thread: RunningThread, kind: WarpKind, value: object, mask: int) -> int:
+    result = _warp(thread, kind, value, 0, mask)
+    return _signed(result) if kind in ("ballot", "match_any") else bool(result)
+
+
+def _match_all(thread: RunningThread, value: object, mask: int) -> tuple[int, bool]:
+    alike, present = _vote(thread, "match_any", value, mask), _vote(thread, "ballot", True, mask)
+    return (present, True) if alike == present else (0, False)
 
 
 class _GridGroup:
@@ -107,35 +110,25 @@ class _GridGroup:
         _thread("a grid group").barrier("grid")
 
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "grid": partial(_per_axis, is_size=False),
-    "gridsize": partial(_per_axis, is_size=True),
-    "shared.array": _allocator("shared"),
-    "local.array": _allocator("local"),
-    "const.array_like": lambda thread, ndarray: thread.constant(ndarray),
-    **dict.fromkeys(("ldca", "ldcg", "ldcs", "ldlu", "ldcv"), lambda thread, array, i: array[i]),
-    **dict.fromkeys(("stcg", "stcs", "stwb", "stwt"), lambda _, array, i, value: array.__setitem__(i, value)),
-    **{f"atomic.{name}": _atomic(name) for name in atomics.OPERATIONS},
-    "atomic.compare_and_swap": lambda thread, ary, old, val: _atomic("cas")(thread, ary, 0, old, val),
-    "syncthreads": lambda thread: thread.barrier(),
-    "syncthreads_count": lambda thread, predicate: thread.barrier("block", "count", predicate),
-    "syncthreads_and": lambda thread, predicate: thread.barrier("block", "and", predicate),
-    "syncthreads_or": lambda thread, predicate: thread.barrier("block", "or", predicate),
-    "cg.this_grid": lambda thread: _GridGroup(),
-    "threadfence_block": lambda thread: thread.fence("block"),
-    **dict.fromkeys(("threadfence", "threadfence_system"), lambda thread: thread.fence("device")),
-    "syncwarp": lambda thread, mask=_FULL_MASK: thread.warp("sync", mask=int(mask) & _FULL_MASK),
-    **{f"{kind}_sync": _warp(kind) for kind in ("shfl", "shfl_up", "shfl_down", "shfl_xor")},
-    "all_sync": _warp("all", bool),
-    "any_sync": _warp("any", bool),
-    "eq_sync": _warp("uniform", bool),
-    "ballot_sync": _warp("ballot", _signed),
-    "match_any_sync": _warp("match_any", _signed),
-    "match_all_sync": _match_all,
-    "activemask": lambda thread: thread.warp("activemask"),
-    "lanemask_lt": lambda thread: (1 << thread.id("lane_id")) - 1,
-    "selp": lambda thread, predicate, first, second: first if predicate else second,
-    "nanosleep": lambda thread, nanoseconds: None,
-    "literal_unroll": lambda thread, items: items,
-    **{path: partial(_vector, path) for path in vectors.TYPES},
+FAMILIES: dict[str, Callable[..., object]] = {
+    "position": _position,
+    "load": lambda thread, array, i: array[i],
+    "store": lambda thread, array, i, value: array.__setitem__(i, value),
+    "allocate": _allocate,
+    "constant": lambda thread, array: thread.constant(array),
+    "barrier": lambda thread: thread.barrier(),
+    "block_vote": lambda thread, vote, predicate: thread.barrier("block", vote, predicate),
+    "grid_group": lambda thread: _GridGroup(),
+    "atomic": _atomic,
+    "shuffle": _warp,
+    "vote": _vote,
+    "match_any": lambda thread, value, mask: _vote(thread, "match_any", value, mask),
+    "match_all": _match_all,
+    "active_lanes": lambda thread: thread.warp("activemask"),
+    "lanes_below": lambda thread: (1 << thread.id("lane_id")) - 1,
+    "warp_barrier": lambda thread, mask: _warp(thread, "sync", None, 0, FULL_MASK if mask is None else mask),
+    "fence": lambda thread, scope: thread.fence(scope),
+    "select": lambda thread, predicate, first, second: first if predicate else second,
+    "sleep": lambda thread, nanoseconds: None,
+    "unroll": lambda thread, items: items,
 }

@@ -9,15 +9,14 @@ from __future__ import annotations
 import builtins
 import math
 import operator
-from typing import Any
 
 import numpy as np
 
 from optimumai.kernels.diagnostics.findings import KernelError
-from optimumai.kernels.frontends.python.core.builder import Builder
+from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
 from optimumai.kernels.frontends.python.core.values import Intrinsic, Value
 from optimumai.kernels.frontends.python.library import functions
-from optimumai.kernels.frontends.python.numba.common import Handler, refusal, refuse
+from optimumai.kernels.frontends.python.numba.common import refusal, refuse
 from optimumai.kernels.frontends.python.syntax import calls
 
 NO_TEXT = "a kernel cannot format text", 'Pass the parts to print: print("x =", x).'
@@ -27,7 +26,7 @@ _ONE_AT_A_TIME = "A thread allocates no memory, and works on one element at a ti
 _RANDOM = "Give each thread a generator from numba.cuda.random, such as xoroshiro128p_uniform_float32."
 
 # The ctx dialect has these, so they run in lockstep, with a warning.
-_TOLERATED: dict[Any, str] = {
+_TOLERATED: dict[object, str] = {
     all: "Join the conditions with `and`.",
     any: "Join the conditions with `or`.",
     list: "Use a tuple, or cuda.local.array.",
@@ -58,50 +57,44 @@ _REFUSED_MODULES = {
 _HOST_MODULES = ("optimumai.cuda.", "numba.cuda.api", "numba.np.ufunc")
 
 
-def _cannot_call(b: Builder) -> str:
-    return f"a kernel cannot call {b.quote(getattr(b.node, 'func', None))}"
+def _cannot_call(b: IRBuilder) -> str:
+    return f"a kernel cannot call {b.quote_callee()}"
 
 
-def warn_of_ufunc(b: Builder, ufunc: np.ufunc) -> None:
+def warn_of_ufunc(b: IRBuilder, ufunc: np.ufunc) -> None:
     name = ufunc.__name__
     is_in_math = hasattr(math, name) and getattr(math, name) not in _TOLERATED
     instead = _INSTEAD.get(name, f"math.{name}" if is_in_math else "")
     refuse(b, _cannot_call(b), f"Write {instead}." if instead else "Use Python's operators and `math`.")
 
 
-def _tolerated(function: Any, hint: str) -> Handler:
-    def handler(b: Builder, *args: Value, **keywords: Value) -> Value:
+def _tolerated(function: object, name: str, hint: str) -> Handler:
+    def handler(b: IRBuilder, *args: Value, **keywords: Value) -> Value:
         refuse(b, _cannot_call(b), hint)
-        return calls.call(
-            b, Intrinsic(function.__name__, functions.FUNCTIONS[function]), list(args), keywords
-        )
+        return calls.call(b, Intrinsic(name, functions.FUNCTIONS[function]), args, keywords)
 
     return handler
 
 
-def _only_as_plain_python(b: Builder, what: str) -> KernelError:
+def _only_as_plain_python(b: IRBuilder, what: str) -> KernelError:
     return b.unsupported(
         f"the simulator can run {what} only as plain Python",
         "Numba may not compile it either. A loop over the elements is fast here, and works on a GPU.",
     )
 
 
-def of_method(b: Builder, name: str) -> KernelError:
+def of_method(b: IRBuilder, name: str) -> KernelError:
     """For a method of NumPy's arrays that the dialect lacks."""
     if name in _ALLOCATING:
         return refusal(b, f"a kernel cannot use an array's `.{name}`", _ONE_AT_A_TIME)
     return _only_as_plain_python(b, f"an array's `.{name}`")
 
 
-def _error_for(b: Builder, function: Any, module: str) -> KernelError:
-    name = getattr(function, "__name__", "")
+def _error_for(b: IRBuilder, name: str, module: str) -> KernelError:
     if module.startswith(_HOST_MODULES):
-        return b.mistake(
-            f"{_cannot_call(b)}, which is for the host",
-            "For a barrier, write cuda.syncthreads()."
-            if name == "synchronize"
-            else "Call it outside the kernel. Kernels call functions marked @cuda.jit(device=True).",
-        )
+        hint = "Call it outside the kernel. Kernels call functions marked @cuda.jit(device=True)."
+        hint = "For a barrier, write cuda.syncthreads()." if name == "synchronize" else hint
+        return b.mistake(f"{_cannot_call(b)}, which is for the host", hint)
     for package, hint in _REFUSED_MODULES.items():
         if f"{module}.".startswith(f"{package}."):
             return refusal(b, _cannot_call(b), hint)
@@ -109,28 +102,29 @@ def _error_for(b: Builder, function: Any, module: str) -> KernelError:
         return refusal(b, _cannot_call(b), NO_TEXT[1] if name in ("str", "repr", "format") else "")
     if module.startswith("numpy") and name in _ALLOCATING:
         return refusal(b, _cannot_call(b), _ONE_AT_A_TIME)
-    return _only_as_plain_python(b, b.quote(getattr(b.node, "func", None)))
+    return _only_as_plain_python(b, b.quote_callee())
 
 
-def _module_of(function: Any) -> str:
+def _module_of(function: object) -> str:
     """`random.random` is a method of a hidden generator, and names no module of its own."""
     owner = getattr(function, "__self__", function)
     module = getattr(function, "__module__", None) or type(owner).__module__
     return str(module).lstrip("_")
 
 
-def handler_for(function: Any) -> Handler | None:
+def handler_for(function: object) -> Handler | None:
     """For a function that the dialect has no handler of its own for. None leaves it to the front end."""
+    name = getattr(function, "__name__", "")
     if functions.handler_for(function):
-        return _tolerated(function, _TOLERATED[function]) if function in _TOLERATED else None
+        return _tolerated(function, name, _TOLERATED[function]) if function in _TOLERATED else None
     module = _module_of(function)
-    is_builtin = getattr(builtins, getattr(function, "__name__", ""), None) is function
+    is_builtin = getattr(builtins, name, None) is function
     is_library = module.partition(".")[0] in ("numpy", *_REFUSED_MODULES) or module.startswith(_HOST_MODULES)
     is_type = function is bool or (isinstance(function, type) and issubclass(function, np.generic))
     if is_type or hasattr(function, "py_func") or not (is_builtin or is_library):
         return None
 
-    def handler(b: Builder, *args: Value, **keywords: Value) -> Value:
-        raise _error_for(b, function, module)
+    def handler(b: IRBuilder, *args: Value, **keywords: Value) -> Value:
+        raise _error_for(b, name, module)
 
     return handler

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from functools import cache
 from itertools import pairwise, product
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -34,8 +34,8 @@ class Conversion(IntEnum):
     IMPOSSIBLE = 4
 
 
-class Case(NamedTuple):
-    result: Any
+class TypeCase(NamedTuple):
+    result: np.dtype
     params: tuple[np.dtype, ...]
 
 
@@ -69,7 +69,12 @@ def cost(conversions: Sequence[Conversion]) -> tuple[int, ...]:
     return tuple(conversions.count(kind) for kind in reversed(Conversion) if kind != Conversion.EXACT)
 
 
-Candidate = TypeVar("Candidate", bound=Any)
+class HasParams(Protocol):
+    @property
+    def params(self) -> tuple[np.dtype, ...]: ...
+
+
+Candidate = TypeVar("Candidate", bound=HasParams)
 
 
 def resolve(cases: Sequence[Candidate], given: Sequence[np.dtype], unsafe: bool = True) -> Candidate | None:
@@ -89,9 +94,9 @@ def unify(first: np.dtype, second: np.dtype) -> np.dtype:
     return np.promote_types(*(kind if kind in NUMBERS else F32 for kind in (first, second)))
 
 
-def same(arity: int, kinds: Sequence[np.dtype], result: np.dtype | None = None) -> list[Case]:
+def same(arity: int, kinds: Sequence[np.dtype], result: np.dtype | None = None) -> list[TypeCase]:
     """For each of these types, the case in which all operands have it."""
-    return [Case(kind if result is None else result, (kind,) * arity) for kind in kinds]
+    return [TypeCase(kind if result is None else result, (kind,) * arity) for kind in kinds]
 
 
 def machine_word(kind: np.dtype) -> np.dtype:
@@ -99,14 +104,14 @@ def machine_word(kind: np.dtype) -> np.dtype:
 
 
 _WORD_PAIRS = list(product((I64, U64), repeat=2))
-_INTEGER = [Case(I64 if I64 in pair else U64, pair) for pair in _WORD_PAIRS]
+_INTEGER = [TypeCase(I64 if I64 in pair else U64, pair) for pair in _WORD_PAIRS]
 _REAL = _INTEGER + same(2, REALS)
 _ORDERED = same(2, (BOOL, *INTEGERS, *REALS), BOOL)
 _MATH = same(1, (I64, U64), F64) + same(1, REALS)
-_WIDENED = [Case(machine_word(kind), (kind,)) for kind in UNSIGNED + SIGNED]
+_WIDENED = [TypeCase(machine_word(kind), (kind,)) for kind in UNSIGNED + SIGNED]
 
 
-def _each(names: str, cases: list[Case]) -> dict[str, list[Case]]:
+def _each(names: str, cases: list[TypeCase]) -> dict[str, list[TypeCase]]:
     return dict.fromkeys(names.split(), cases)
 
 
@@ -114,15 +119,17 @@ def _each(names: str, cases: list[Case]) -> dict[str, list[Case]]:
 _CASES = {
     **_each("add sub mul", _REAL + same(2, COMPLEXES)),
     **_each("floordiv mod", _REAL),
-    "div": [Case(F64, pair) for pair in _WORD_PAIRS] + same(2, REALS + COMPLEXES),
+    "div": [TypeCase(F64, pair) for pair in _WORD_PAIRS] + same(2, REALS + COMPLEXES),
     "pow": _INTEGER
-    + [Case(base, (base, exponent)) for base in REALS for exponent in (I32, I64, U64)]
+    + [TypeCase(base, (base, exponent)) for base in REALS for exponent in (I32, I64, U64)]
     + same(2, REALS + COMPLEXES),
     **_each("and or xor", same(2, [BOOL]) + _INTEGER),
-    **_each("lshift rshift", [Case(machine_word(x), (x, count)) for x in INTEGERS for count in (U64, I64)]),
+    **_each(
+        "lshift rshift", [TypeCase(machine_word(x), (x, count)) for x in INTEGERS for count in (U64, I64)]
+    ),
     "invert": same(1, [BOOL]) + _WIDENED,
-    "neg": _WIDENED + same(1, REALS + COMPLEXES) + [Case(I64, (BOOL,))],
-    "abs": same(1, INTEGERS + REALS) + [Case(PART[kind], (kind,)) for kind in COMPLEXES],
+    "neg": _WIDENED + same(1, REALS + COMPLEXES) + [TypeCase(I64, (BOOL,))],
+    "abs": same(1, INTEGERS + REALS) + [TypeCase(PART[kind], (kind,)) for kind in COMPLEXES],
     **_each("lt le gt ge", _ORDERED),
     **_each("eq ne", _ORDERED + same(2, COMPLEXES, BOOL)),
     "not": same(1, [BOOL]),
@@ -139,19 +146,19 @@ _IN_HALF_PRECISION |= {"log2", "log10", "sin", "cos", "tanh", "floor", "ceil", "
 
 
 @cache
-def case_of(name: str, given: tuple[np.dtype, ...]) -> Case | None:
+def case_of(name: str, given: tuple[np.dtype, ...]) -> TypeCase | None:
     """The signature that Numba picks for an operation of the table, or None if it has none."""
     if name in ("min", "max"):
         kind = unify(*given)
-        return None if kind.kind == "c" else Case(kind, (kind, kind))
+        return None if kind.kind == "c" else TypeCase(kind, (kind, kind))
     half = next((kind for kind in given if kind == F16 or kind not in NUMBERS), None)
     if half is not None and name in _IN_HALF_PRECISION:
         if all(conversion(kind, half) <= Conversion.SAFE for kind in given):
-            return Case(BOOL if name in _COMPARISONS else half, (half,) * len(given))
+            return TypeCase(BOOL if name in _COMPARISONS else half, (half,) * len(given))
     return resolve(_CASES.get(name, _MATH), given, unsafe=name not in _ONLY_SAFELY)
 
 
-def ufunc_case(ufunc: np.ufunc, given: Sequence[np.dtype]) -> Case | None:
+def ufunc_case(ufunc: np.ufunc, given: Sequence[np.dtype]) -> TypeCase | None:
     """NumPy's first loop that holds the operands, except that beside a float any integer fits any float."""
     is_mixed = any(kind.kind in "iu" for kind in given) and any(kind.kind in "fc" for kind in given)
 
@@ -161,5 +168,5 @@ def ufunc_case(ufunc: np.ufunc, given: Sequence[np.dtype]) -> Case | None:
     for loop in ufunc.types:
         *params, result = map(np.dtype, loop.replace("->", ""))
         if all(kind in NUMBERS and kind != F16 for kind in params) and all(map(fits, given, params)):
-            return Case(result, tuple(params))
+            return TypeCase(result, tuple(params))
     return None

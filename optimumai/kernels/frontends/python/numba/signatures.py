@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from optimumai.kernels import ir
-from optimumai.kernels.frontends.python.core.builder import Builder
-from optimumai.kernels.frontends.python.core.values import (
-    Array,
-    Function,
-    ListLiteral,
-    Scalar,
-    Value,
-    describe,
-    leaves,
-    mapped,
-    rebuilt,
-)
+from optimumai.kernels.frontends.python.core.builder import IRBuilder
+from optimumai.kernels.frontends.python.core.containers import leaves, mapped, rebuilt
+from optimumai.kernels.frontends.python.core.inputs import LaunchInputs
+from optimumai.kernels.frontends.python.core.scalars import Scalar
+from optimumai.kernels.frontends.python.core.scopes import Function
+from optimumai.kernels.frontends.python.core.values import Array, ListLiteral, Value, describe
 from optimumai.kernels.frontends.python.numba import rules, types, views
 from optimumai.kernels.frontends.python.numba.common import as_dtype, refuse
 from optimumai.kernels.frontends.python.numba.rules import Conversion
@@ -35,7 +31,7 @@ def _declared(origin: Any) -> list[types.Signature]:
     return list(map(types.parse_signature, getattr(origin, "declared", getattr(origin, "signatures", ()))))
 
 
-def _conversions(value: Value, kind: Any) -> Iterator[Conversion]:
+def _conversions(value: Value, kind: types.Type) -> Iterator[Conversion]:
     if isinstance(value, Scalar) and isinstance(kind, types.Element):
         yield rules.conversion(value.dtype, kind.numpy)
     elif isinstance(value, tuple) and isinstance(kind, types.Tuple) and len(value) == len(kind.types):
@@ -44,17 +40,18 @@ def _conversions(value: Value, kind: Any) -> Iterator[Conversion]:
     elif isinstance(value, Array) and isinstance(kind, types.Array | types.CPointer | types.Element):
         element = kind if isinstance(kind, types.Element) else kind.dtype  # a record is a view with no axes
         ndim = getattr(kind, "ndim", int(isinstance(kind, types.CPointer)))
-        yield (
-            Conversion.EXACT if (value.dtype, value.ndim) == (element.numpy, ndim) else Conversion.IMPOSSIBLE
-        )
+        fits = (value.dtype, value.ndim) == (element.numpy, ndim)
+        yield Conversion.EXACT if fits else Conversion.IMPOSSIBLE
     else:
         yield Conversion.EXACT if value is None and kind == types.void else Conversion.IMPOSSIBLE
 
 
-def _converted(b: Builder, value: Value, kind: Any) -> Value:
-    if isinstance(value, tuple):
+def _converted(b: IRBuilder, value: Value, kind: types.Type) -> Value:
+    if isinstance(value, tuple) and isinstance(kind, types.Tuple):
         return rebuilt(value, [_converted(b, *pair) for pair in zip(value, kind, strict=True)])
-    return as_dtype(b, value, kind.numpy) if isinstance(value, Scalar) else value
+    if isinstance(value, Scalar) and isinstance(kind, types.Element):
+        return as_dtype(b, value, kind.numpy)
+    return value
 
 
 def _shown(value: Value) -> str:
@@ -65,9 +62,7 @@ def _shown(value: Value) -> str:
     return str(value.dtype) if isinstance(value, Scalar) else describe(value)
 
 
-def _choose(
-    b: Builder, name: str, declared: Sequence[types.Signature], args: tuple[Value, ...]
-) -> types.Signature:
+def _choose(b: IRBuilder, name: str, declared: list[types.Signature], args: tuple) -> types.Signature:
     needed = {each: list(_conversions(args, types.Tuple(each.args))) for each in declared}
     best = min(declared, key=lambda each: rules.cost(needed[each]))
     if Conversion.IMPOSSIBLE in needed[best]:
@@ -78,7 +73,7 @@ def _choose(
     return best
 
 
-def _is_contiguous(array: Any, layout: str) -> bool:
+def _is_contiguous(array: np.ndarray, layout: str) -> bool:
     axes, step = list(zip(array.shape, array.strides, strict=True)), array.dtype.itemsize
     for size, stride in reversed(axes) if layout == "C" else axes:
         if size > 1 and stride != step:
@@ -87,64 +82,58 @@ def _is_contiguous(array: Any, layout: str) -> bool:
     return True
 
 
-def _check_layout(b: Builder, value: Value, kind: Any) -> None:
+def _check_layout(b: IRBuilder, value: Value, kind: types.Type) -> None:
     """Strides are not part of a translation's key, so it is made to depend on the answer."""
-    if isinstance(kind, types.Array) and kind.layout != "A":
-        variable = analysis.base_of(value.base)
-        position = next(k for k, param in enumerate(b.inputs.params) if param.variable is variable)
+    if isinstance(value, Array) and isinstance(kind, types.Array) and kind.layout != "A":
+        position = b.inputs.positions[analysis.base_of(value.base).name]
 
-        def probe(arguments: list[Any], geometry: Any) -> bool:
-            return _is_contiguous(arguments[position], kind.layout)
+        def probe(launch: LaunchInputs) -> bool:
+            return _is_contiguous(launch.arguments[position], kind.layout)
 
-        if not probe(b.inputs.arguments, None):
-            raise b.mistake(
-                f"`{value.storage.label}` is declared as {kind}, but is not {kind.layout}-contiguous",
-                "Pass a contiguous copy, or declare every axis with a plain colon.",
-            )
+        if not probe(b.inputs.launch):
+            message = f"`{value.storage.label}` is declared as {kind}, but is not {kind.layout}-contiguous"
+            raise b.mistake(message, "Pass a contiguous copy, or declare every axis with a plain colon.")
         b.inputs.sizes["layout", position] = probe, True
 
 
-def _with_declared_sign(b: Builder, value: Value, kind: Any) -> Value:
+def _with_declared_sign(b: IRBuilder, value: Value, kind: types.Type) -> Value:
     """Numba does not check a launch against a kernel's only signature: it reads the bytes as declared.
     That is garbage, and so an error here, unless the types are integers that differ only in sign."""
     if isinstance(value, Array) and isinstance(kind, types.Array):
         given, declared = value.dtype, kind.dtype.numpy
         if {given.kind, declared.kind} == {"i", "u"} and given.itemsize == declared.itemsize:
-            message = (
-                f"`{value.storage.label}` holds {given}, but the kernel's signature reads it as {declared}"
-            )
+            label = value.storage.label
+            message = f"`{label}` holds {given}, but the kernel's signature reads it as {declared}"
             b.warn(message, "Make the two agree: they differ for values with the top bit set.")
             return views.viewed(b, value, declared)
     return value
 
 
-def _is_undecorated(origin: Any) -> bool:
-    if not isinstance(origin, FunctionType):
-        return getattr(origin, "dialect", None) == "ctx" and not origin.device  # read from text
+def _is_undecorated(origin: object) -> bool:
+    if not isinstance(origin, FunctionType):  # it may have been read from text
+        return getattr(origin, "dialect", None) == "ctx" and not getattr(origin, "device", False)
     # `register_jitable` and `overload` leave a function as it is, and note it in Numba's registry.
     templates = sys.modules.get("numba.core.typing.templates")
     return not (templates and any(known is origin for known, _ in templates.builtin_registry.globals))
 
 
-def _launch_argument(b: Builder, name: str, value: Value) -> Value:
+def _launch_argument(b: IRBuilder, name: str, value: Value) -> Value:
     if isinstance(value, dict | ListLiteral):
-        refuse(
-            b, f"a kernel's argument cannot be {describe(value)}, as `{name}` is", "Pass an array or a tuple."
-        )
+        reason = f"a kernel's argument cannot be {describe(value)}, as `{name}` is"
+        refuse(b, reason, "Pass an array or a tuple.")
     return mapped(value, lambda leaf: Scalar(leaf.expr) if isinstance(leaf, Scalar) else leaf)
 
 
-def parameters(b: Builder, function: Function, values: dict[str, Value]) -> dict[str, Value]:
+def parameters(b: IRBuilder, function: Function, values: dict[str, Value]) -> dict[str, Value]:
     name, is_kernel = function.source.name, not b.calls
     if is_kernel:
         values = {key: _launch_argument(b, key, value) for key, value in values.items()}
     elif _is_undecorated(function.origin):
         refuse(b, f"`{name}` is a plain Python function", "Put @cuda.jit(device=True) above it.")
-    if sum(frame.function is function for frame, _ in b.calls) >= _MAX_INLINED_RECURSION:
+    if sum(frame.function is function for frame in b.calls) >= _MAX_INLINED_RECURSION:
         message = f"`{name}` calls itself, which Numba allows but the simulator can run only as plain Python"
-        raise b.unsupported(
-            message, "Write it as a loop: that is much faster here, and spares a GPU's small stack."
-        )
+        hint = "Write it as a loop: that is much faster here, and spares a GPU's small stack."
+        raise b.unsupported(message, hint)
     signature = None
     if declared := _declared(function.origin):
         names = function.source.parameters
@@ -161,12 +150,12 @@ def parameters(b: Builder, function: Function, values: dict[str, Value]) -> dict
             if is_kernel:
                 _check_layout(b, values[key], kind)
             values[key] = _converted(b, values[key], kind)
-    given = {leaf.storage for leaf in leaves(values) if isinstance(leaf, Array)}
+    given = {array.storage for array in leaves(values, Array)}
     b.made["call", function] = signature, given
     return values
 
 
-def result(b: Builder, function: Function, value: Value) -> Value:
+def result(b: IRBuilder, function: Function, value: Value) -> Value:
     signature, given = b.made["call", function]
     if isinstance(value, Array) and value.storage not in given and isinstance(value.base, ir.ArrayVar):
         options = getattr(function.origin, "options", None) or getattr(function.origin, "targetoptions", {})

@@ -3,39 +3,38 @@
 from __future__ import annotations
 
 import ast
-import operator
-from collections.abc import Callable
-from typing import Any
 
 from optimumai.kernels.frontends.python.core.arithmetic import apply
-from optimumai.kernels.frontends.python.core.builder import Builder
-from optimumai.kernels.frontends.python.core.values import Array, Scalar, Value
+from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder, SyntaxHandlers
+from optimumai.kernels.frontends.python.core.scalars import Scalar
+from optimumai.kernels.frontends.python.core.values import Array, Value
 from optimumai.kernels.frontends.python.numba import functions, refusals
 from optimumai.kernels.frontends.python.numba.common import refusal, refuse
+from optimumai.kernels.frontends.python.operators import OPERATORS, python_function
 from optimumai.kernels.frontends.python.syntax import expressions
 
-_PYTHON_NAMES = {"div": "truediv"}
 _MAX_FOLDED_BITS = 128  # Python itself folds no larger integer
 _MAX_FOLDED_DEPTH = 32
 
 
-def _folded(node: ast.expr, depth: int = 0) -> Any:
+def _folded(node: ast.expr, depth: int = 0) -> complex | None:
     """The number that Python's compiler puts in place of arithmetic on literals, or None. So `4 * 8` is a
     literal to Numba, and `2 ** -1` is 0.5, though neither would be with a name in it."""
     if isinstance(node, ast.Constant):
         return node.value if isinstance(node.value, int | float | complex) else None
     if not isinstance(node, ast.BinOp | ast.UnaryOp) or depth > _MAX_FOLDED_DEPTH:
         return None
-    name = expressions.OPERATORS.get(type(node.op))
-    operands: list[Any] = []
+    if (name := OPERATORS.get(type(node.op))) is None:
+        return None
+    operands: list[complex] = []
     for part in [node.right, node.left] if isinstance(node, ast.BinOp) else [node.operand]:
-        operands.insert(0, _folded(part, depth + 1))
-        if name is None or operands[0] is None:
+        if (operand := _folded(part, depth + 1)) is None:
             return None
+        operands.insert(0, operand)
     if name in ("pow", "lshift") and abs(operands[1]) > _MAX_FOLDED_BITS:
         return None
     try:
-        value = getattr(operator, f"__{_PYTHON_NAMES.get(name or '', name)}__")(*operands)
+        value = python_function(name)(*operands)
     except (ArithmeticError, TypeError, ValueError):
         return None
     return None if isinstance(value, int) and value.bit_length() > _MAX_FOLDED_BITS else value
@@ -45,7 +44,7 @@ def _is_text(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
-def _arithmetic(b: Builder, node: ast.BinOp | ast.UnaryOp) -> Value:
+def _arithmetic(b: IRBuilder, node: ast.BinOp | ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.UAdd):
         return functions.positive(b, b.evaluate(node.operand))
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod) and _is_text(node.left):
@@ -54,12 +53,12 @@ def _arithmetic(b: Builder, node: ast.BinOp | ast.UnaryOp) -> Value:
     return NotImplemented if value is None else b.constant(value)
 
 
-def _loop(b: Builder, node: ast.For) -> Value:
+def _loop(b: IRBuilder, node: ast.For) -> Value:
     b.made["looped over", node.iter] = True
     return NotImplemented
 
 
-def _comparison(b: Builder, node: ast.Compare) -> Value:
+def _comparison(b: IRBuilder, node: ast.Compare) -> Value:
     op, last = node.ops[-1], node.comparators[-1]
     if isinstance(op, ast.In | ast.NotIn):
         b.made["searched", last] = True
@@ -76,7 +75,7 @@ def _comparison(b: Builder, node: ast.Compare) -> Value:
     return b.constant((left is right) == isinstance(op, ast.Is))
 
 
-def _maybe_looped_over(b: Builder, node: ast.Name | ast.Tuple) -> Value:
+def _maybe_looped_over(b: IRBuilder, node: ast.Name | ast.Tuple) -> Value:
     if ("looped over", node) not in b.made:
         return NotImplemented
     items = expressions.HANDLERS[type(node)](b, node)
@@ -90,40 +89,37 @@ def is_mixed(items: Value) -> bool:
     return isinstance(items, tuple) and len({x.dtype for x in items if isinstance(x, Scalar | Array)}) > 1
 
 
-def _list(b: Builder, node: ast.List) -> Value:
+def _list(b: IRBuilder, node: ast.List) -> Value:
     """Python turns the list in `for x in [...]` and `x in [...]` into a tuple."""
     if ("looped over", node) not in b.made and ("searched", node) not in b.made:
         refuse(b, *refusals.NO_LISTS)
     return NotImplemented
 
 
-def _global(b: Builder, node: ast.Global) -> None:
+def _global(b: IRBuilder, node: ast.Global) -> None:
     """Declaring a name that is only read changes nothing."""
     for part in ast.walk(b.frame.function.source.node):
         if isinstance(part, ast.Name) and part.id in node.names and not isinstance(part.ctx, ast.Load):
-            raise refusal(
-                b,
-                f"a kernel cannot assign to the global `{part.id}`",
-                "Store into an array that you pass in.",
-            )
+            hint = "Store into an array that you pass in."
+            raise refusal(b, f"a kernel cannot assign to the global `{part.id}`", hint)
 
 
-def _tolerated(reason: str, hint: str) -> Callable[[Builder, Any], Value]:
-    def handler(b: Builder, node: ast.AST) -> Value:
+def _tolerated(reason: str, hint: str) -> Handler:
+    def handler(b: IRBuilder, node: ast.AST) -> Value:
         refuse(b, reason, hint)
         return NotImplemented
 
     return handler
 
 
-def _impossible(reason: str, hint: str = "") -> Callable[[Builder, Any], Value]:
-    def handler(b: Builder, node: ast.AST) -> Value:
+def _impossible(reason: str, hint: str = "") -> Handler:
+    def handler(b: IRBuilder, node: ast.AST) -> Value:
         raise refusal(b, reason, hint)
 
     return handler
 
 
-HANDLERS: dict[type[ast.AST], Callable[[Builder, Any], Value]] = {
+HANDLERS: SyntaxHandlers = {
     ast.BinOp: _arithmetic,
     ast.UnaryOp: _arithmetic,
     ast.Compare: _comparison,

@@ -26,7 +26,7 @@ MAX_SIGNATURE_LENGTH = 10_000
 
 
 class Type:
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         return Signature(self, tuple(map(as_type, args)))
 
 
@@ -58,14 +58,14 @@ class Element(Type):
     def __repr__(self) -> str:
         return self.name
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: object) -> Any:
         """`float32(1.5)` converts a number, and `float32(int32)` is a signature."""
         if len(args) != 1 or isinstance(args[0], Type) or is_numbas(args[0]):
             return super().__call__(*args)
         with np.errstate(all="ignore"):
             return np.asarray(args[0]).astype(self.numpy)[()]
 
-    def __getitem__(self, axes: Any) -> Array:
+    def __getitem__(self, axes: object) -> Array:
         axes = axes if isinstance(axes, tuple) else (axes,)
         if not all(isinstance(axis, slice) for axis in axes):
             raise TypeError(f"an array type has a colon for each axis, as in {self}[:, :]")
@@ -111,7 +111,7 @@ class Tuple(Type):
         return iter(self.types)
 
 
-def UniTuple(dtype: Any, count: int) -> Tuple:
+def UniTuple(dtype: Type, count: int) -> Tuple:
     if not 0 <= count <= MAX_SIGNATURE_LENGTH:
         raise TypeError(f"a tuple cannot have {count} items")
     return Tuple((dtype,) * count)
@@ -152,19 +152,17 @@ float64 = f8 = double = from_dtype("float64")
 complex64 = c8 = from_dtype("complex64")
 complex128 = c16 = from_dtype("complex128")
 
-_NAMED: dict[str, Any] = {name: globals()[name] for name in __all__ if name != "from_dtype"} | {
-    "bool": boolean
-}
+_NAMED = {"bool": boolean} | {name: globals()[name] for name in __all__ if name != "from_dtype"}
 
 
-def is_numbas(thing: Any) -> bool:
+def is_numbas(thing: object) -> bool:
     """Whether this is one of the real Numba's type objects."""
     return any(
         base.__name__ == "Type" and base.__module__.startswith("numba") for base in type(thing).__mro__
     )
 
 
-def as_type(thing: Any) -> Any:
+def as_type(thing: Any) -> Type:
     """Our type for one of ours or of Numba's. Raises TypeError for anything else."""
     if isinstance(thing, Type):
         return thing
@@ -184,7 +182,7 @@ def as_type(thing: Any) -> Any:
     raise TypeError(f"the type {thing} is not supported by optimumai's simulator")
 
 
-def typeof(value: Any) -> Type:
+def typeof(value: object) -> Type:
     if isinstance(value, tuple):
         return Tuple(tuple(map(typeof, value)))
     if value is None:
@@ -194,20 +192,17 @@ def typeof(value: Any) -> Type:
     if isinstance(value, np.ndarray):
         layout = "C" if value.flags.c_contiguous else "F" if value.flags.f_contiguous else "A"
         return Array(from_dtype(value.dtype), value.ndim, layout, not value.flags.writeable)
-    if (
-        isinstance(value, int | float | complex | np.generic)
-        and (dtype := np.asarray(value).dtype).kind != "O"
-    ):
-        return from_dtype(dtype)
+    if isinstance(value, int | float | complex | np.generic) and not np.asarray(value).dtype.hasobject:
+        return from_dtype(np.asarray(value).dtype)
     raise TypeError(f"a kernel has no type for an object of type {type(value).__name__}")
 
 
-def is_function(thing: Any) -> bool:
+def is_function(thing: object) -> bool:
     """Whether `jit`'s first argument is the function itself, rather than its signature."""
     return isinstance(getattr(thing, "py_func", thing), FunctionType)
 
 
-def parse_signature(signature: Any) -> Signature:
+def parse_signature(signature: object) -> Signature:
     """From text, a tuple of argument types, or a signature object of ours or Numba's. Raises TypeError."""
     if isinstance(signature, str):
         signature = _read(signature)
@@ -221,14 +216,14 @@ def parse_signature(signature: Any) -> Signature:
     raise TypeError(f'{signature!r} is not a signature, such as "void(float32[:], int32)"')
 
 
-def parse_signatures(signatures: Any) -> list[Signature]:
+def parse_signatures(signatures: object) -> list[Signature]:
     """None, one signature, or a list of them."""
     if signatures is None:
         return []
     return [parse_signature(each) for each in (signatures if isinstance(signatures, list) else [signatures])]
 
 
-def _read(text: str) -> Any:
+def _read(text: str) -> object:
     """Numba passes this text to `eval`. Here it may come from a student's file, so it is only parsed."""
 
     def value(node: ast.expr | None) -> Any:
@@ -248,9 +243,8 @@ def _read(text: str) -> Any:
             case ast.Subscript():
                 return value(node.value)[value(node.slice)]
             case ast.Call():
-                return value(node.func)(
-                    *map(value, node.args), **{str(x.arg): value(x.value) for x in node.keywords}
-                )
+                function, args = value(node.func), [value(arg) for arg in node.args]
+                return function(*args, **{str(x.arg): value(x.value) for x in node.keywords})
         raise SyntaxError
 
     if len(text) > MAX_SIGNATURE_LENGTH:

@@ -3,125 +3,91 @@
 from __future__ import annotations
 
 import ast
-import builtins
-import functools
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 from optimumai.kernels import ir
+from optimumai.kernels.diagnostics.findings import KernelError
+from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core import arrays, control, sequences
 from optimumai.kernels.frontends.python.core.arithmetic import convert, number
-from optimumai.kernels.frontends.python.core.builder import Builder
+from optimumai.kernels.frontends.python.core.builder import IRBuilder
+from optimumai.kernels.frontends.python.core.containers import T, is_record
 from optimumai.kernels.frontends.python.core.inputs import Same
-from optimumai.kernels.frontends.python.core.values import (
-    Array,
-    Frame,
-    Function,
-    Intrinsic,
-    Scalar,
-    ScalarType,
-    Symbol,
-    Value,
-    describe,
-)
+from optimumai.kernels.frontends.python.core.scalars import Scalar, ScalarType
+from optimumai.kernels.frontends.python.core.scopes import CallFrame, Function, VarName
+from optimumai.kernels.frontends.python.core.values import Array, Intrinsic, Symbol, Value, describe
 from optimumai.kernels.frontends.python.library import functions
-from optimumai.kernels.frontends.python.source import FunctionNode, source_of
-from optimumai.kernels.frontends.python.unexecuted import allow_list
+from optimumai.kernels.frontends.python.source import FunctionNode
 
 _MAX_RECURSION = 24  # a helper may call itself only while constants decide when it stops
 _LIBRARIES = {"numpy", "torch", "scipy", "cupy", "jax", "numba", *sys.stdlib_module_names}
-RESULT = "result"
 
 
-def function_of(b: Builder, thing: Any) -> Function | None:
-    """The function to inline for a live object: a plain function, a `jit` wrapper, or one read from text."""
+def function_of(b: IRBuilder, thing: Value) -> Function | None:
     if isinstance(thing, Function):
         return thing
     key = "function", Same(thing)
     if key not in b.made:
-        inner = getattr(thing, "py_func", thing)
-        if hasattr(type(inner), "as_function"):
-            b.made[key] = inner.as_function(b)
-        elif isinstance(inner, FunctionType) and (not b.inputs.sealed or allow_list.is_ours(inner)):
-            b.made[key] = _live_function(b, inner, thing)
-        else:
-            return None
+        b.made[key] = b.policy.function(b.inputs, thing)
     return b.made[key]
 
 
-def _live_function(b: Builder, live: FunctionType, origin: Any) -> Function:
-    source = source_of(live)
-    span = source.span(source.node)
-    cells = dict(zip(live.__code__.co_freevars, live.__closure__ or (), strict=True))
-    scope = live.__globals__
-
-    def read(name: str) -> Any:
-        if name not in cells:
-            return scope[name] if name in scope else vars(builtins)[name]
-        try:
-            return cells[name].cell_contents
-        except ValueError:
-            raise KeyError(name) from None
-
-    def lookup(name: str) -> Any:
-        key = id(cells.get(name, scope)), name
-        return b.inputs.watch(key, name, b.span, functools.partial(read, name))
-
-    _, positional, by_name = b.inputs.watch(
-        Same(live), source.name, span, lambda: (live.__code__, live.__defaults__, live.__kwdefaults__)
-    )
-    names = reversed(live.__code__.co_varnames[: live.__code__.co_argcount])
-    defaults = dict(zip(names, reversed(positional or ()), strict=False)) | (by_name or {})
-    return Function(source, lookup, defaults, origin=origin, outer_names=lambda: [*cells, *scope])
-
-
-def closure(b: Builder, node: FunctionNode) -> Function:
+def closure(b: IRBuilder, node: FunctionNode) -> Function:
     """A function that is defined inside the kernel."""
-    args, outer = node.args, b.frame.function
-    positional = (args.posonlyargs + args.args)[len(args.posonlyargs + args.args) - len(args.defaults) :]
-    pairs = zip(positional + args.kwonlyargs, [*args.defaults, *args.kw_defaults], strict=True)
-    defaults = {arg.arg: b.freeze(b.evaluate(default)) for arg, default in pairs if default}
-    frame: Frame | None = b.frame
-    while frame:
-        frame.captured, frame = True, frame.parent
-    return Function(outer.source.nested(node), outer.lookup, defaults, b.frame, outer_names=outer.outer_names)
+    outer = b.frame.function
+    source = outer.source.nested(node)
+    defaults = {name: b.freeze(b.evaluate(default)) for name, default in source.defaults.items()}
+    for frame in b.frame.outwards():
+        frame.captured = True
+    return Function(source, outer.lookup, defaults, outer.outer_names, b.frame)
 
 
-def call(b: Builder, callee: Value, args: list[Value], keywords: dict[str, Value]) -> Value:
-    if isinstance(callee, Symbol) and (value := callee.call(b, args, keywords)) is not NotImplemented:
-        return value
-    if isinstance(callee, Intrinsic):
-        return _handle(b, callee.name, callee.handler, args, keywords)
+def call(b: IRBuilder, callee: Value, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
     if isinstance(callee, Scalar | Array | Symbol | tuple | dict | str) or callee is None:
         hint = "Remove the parentheses." if not args else "Index with square brackets; multiply with `*`."
         raise b.mistake(f"{describe(callee)} is not a function, but {b.quote()} calls it", hint)
-    handler = (
-        None if isinstance(callee, Function) else b.dialect.intrinsic(callee) or functions.handler_for(callee)
-    )
-    if handler:
-        return _handle(b, getattr(callee, "__name__", "this function"), handler, args, keywords)
-    if (dtype := arrays.find_dtype(b, callee)) is not None:
-        kind = ScalarType(arrays.dtype_of(b, dtype))
-        return _handle(b, dtype.name, lambda b, x: convert(b, number(b, x, b.quote()), kind), args, keywords)
-    if isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields"):
-        return _handle(
-            b, callee.__name__, lambda b, *args, **named: _record(b, callee, args, named), args, keywords
-        )
-    if isinstance(callee, functools.partial):
-        given, named = (b.inputs.adopt(b, b.inputs.attribute(b, callee, x), x) for x in ("args", "keywords"))
+    if intrinsic := _intrinsic_for(b, callee):
+        if intrinsic.operands:
+            args, keywords = _checked(b, intrinsic.name, intrinsic.operands, (), args, keywords), {}
+        return _checked(b, intrinsic.name, intrinsic.handler, (b,), args, keywords)
+    if isinstance(callee, partial):
+        given, named = adopt_arguments(b, *(b.inputs.attribute(callee, x) for x in ("args", "keywords")))
         return call(b, callee.func, [*given, *args], named | keywords)
     if isinstance(callee, MethodType) and not _is_library(callee):
         return call(b, callee.__func__, [callee.__self__, *args], keywords)
-    function = None if _is_library(callee) else function_of(b, callee)
+    try:
+        function = None if _is_library(callee) else function_of(b, callee)
+    except KernelError as error:
+        raise errors.called_from(b.span.calling(b.quote_callee().strip("`")), error) from None
     if function is None:
         raise functions.refusal(b, callee)
     return inline(b, function, args, keywords)
 
 
-def _is_library(callee: Any) -> bool:
+def adopt_arguments(b: IRBuilder, args: object, keywords: object) -> tuple[Any, Any]:
+    """The tuple and the dict that a partial function was given."""
+    return b.adopt(args, "args"), b.adopt(keywords, "keywords")
+
+
+def _intrinsic_for(b: IRBuilder, callee: Value) -> Intrinsic | None:
+    if isinstance(callee, Intrinsic | Function):
+        return callee if isinstance(callee, Intrinsic) else None
+    if handler := b.dialect.intrinsic(callee) or functions.handler_for(callee):
+        return Intrinsic(getattr(callee, "__name__", "this function"), handler)
+    if (dtype := arrays.find_dtype(b, callee)) is not None:
+        kind = ScalarType(arrays.dtype_of(b, dtype))
+        return Intrinsic(dtype.name, lambda b, x: convert(b, number(b, x), kind))
+    if is_record(callee):
+        return Intrinsic(callee.__name__, lambda b, *args, **named: _record(b, callee, args, named))
+    return None
+
+
+def _is_library(callee: object) -> bool:
     """Whether it belongs to Python or an array library, whose insides would only confuse an error message."""
     if not isinstance(callee, FunctionType | MethodType):
         return False
@@ -130,39 +96,36 @@ def _is_library(callee: Any) -> bool:
     return package in _LIBRARIES and str(file).startswith((sys.prefix, sys.base_prefix, "<frozen"))
 
 
-def _record(b: Builder, kind: Any, args: tuple[Value, ...], named: dict[str, Value]) -> Value:
-    given = (
-        b.inputs.adopt(b, kind._field_defaults, kind.__name__)
-        | dict(zip(kind._fields, args, strict=False))
-        | named
-    )
+def _record(b: IRBuilder, kind: type[NamedTuple], args: tuple[Value, ...], named: dict[str, Value]) -> Value:
+    defaults = {name: b.adopt(x, f"{kind.__name__}[{name}]") for name, x in kind._field_defaults.items()}
+    given = defaults | dict(zip(kind._fields, args, strict=False)) | named
     if len(args) > len(kind._fields) or set(given) != set(kind._fields):
         raise b.mistake(f"`{kind.__name__}` takes {', '.join(kind._fields)}")
     return tuple.__new__(kind, [given[name] for name in kind._fields])
 
 
-def _handle(b: Builder, name: str, handler: Callable[..., Value], args: list[Value], keywords: dict) -> Value:
+def _checked(
+    b: IRBuilder, name: str, function: Callable[..., T], own: tuple, args: Sequence, keywords: dict
+) -> T:
+    """Call one of our functions with our `own` arguments, and then the learner's, which may not fit."""
     try:
-        return handler(b, *args, **keywords)
+        return function(*own, *args, **keywords)
     except TypeError:
-        signature = inspect.signature(handler)
+        signature = inspect.signature(function)
         try:
-            signature.bind(b, *args, **keywords)
+            signature.bind(*own, *args, **keywords)
         except TypeError as error:
-            shown = [x.replace(annotation=x.empty) for x in list(signature.parameters.values())[1:]]
-            raise b.mistake(
-                f"wrong arguments for `{name}`: {error}",
-                f"It is called as {name}({', '.join(map(str, shown))}).",
-            ) from None
+            shown = [str(x.replace(annotation=x.empty)) for x in signature.parameters.values()][len(own) :]
+            hint = f"It is called as {name}({', '.join(shown)})."
+            raise b.mistake(f"wrong arguments for `{name}`: {error}", hint) from None
         raise
 
 
-def match_arguments(
-    b: Builder, function: Function, args: list[Value], keywords: dict[str, Value]
+def _matched(
+    b: IRBuilder, function: Function, args: Sequence[Value], keywords: dict[str, Value]
 ) -> dict[str, Value]:
     """Each parameter's value, by Python's rules."""
-    source, spec = function.source, function.source.node.args
-    positional = [arg.arg for arg in spec.posonlyargs + spec.args]
+    source, spec, positional = function.source, function.source.node.args, function.source.positional
     by_keyword = [arg.arg for arg in spec.args + spec.kwonlyargs]
     usage = f"It is defined as {source.name}({', '.join(source.parameters)})."
     values: dict[str, Value] = dict(zip(positional, args, strict=False))
@@ -183,37 +146,36 @@ def match_arguments(
             if name not in function.defaults:
                 raise b.mistake(f"`{source.name}` needs a value for `{name}`", usage)
             default = function.defaults[name]
-            values[name] = default if function.parent else b.inputs.adopt(b, default, name)
+            values[name] = default if function.parent else b.adopt(default, name)
     return b.dialect.parameters(b, function, values)
 
 
-def enter(b: Builder, function: Function, values: dict[str, Value]) -> tuple[Frame, list[Any]]:
-    """Begin a call. Returns its frame, and the list that collects the variables at each `return`."""
-    source = function.source
+def enter(b: IRBuilder, function: Function, args: Sequence[Value], keywords: dict[str, Value]) -> CallFrame:
+    """Begin a call."""
+    source, values = function.source, _matched(b, function, args, keywords)
     callers = b.span.calling(source.name) if b.calls else ()
-    frame = Frame(function, b.key(source.name), source.names, function.parent, callers)
-    b.calls.append((frame, []))
+    frame = CallFrame(function, b.key(source.name), source.names, function.parent, callers)
+    b.calls.append(frame)
     if function.parent is None:
         b.sources.setdefault(source.node, source.listing)
     for name, value in values.items():
         # The caller's variables cannot change during the call, but a closure may outlive it.
-        sequences.bind(b, (frame.key, name), value, lasting=len(b.calls) == 1 or not source.makes_closures)
-    return b.calls[-1]
+        sequences.bind(b, frame.name(name), value, lasting=len(b.calls) == 1 or not source.makes_closures)
+    return frame
 
 
-def inline(b: Builder, function: Function, args: list[Value], keywords: dict[str, Value]) -> Value:
+def inline(b: IRBuilder, function: Function, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
     source = function.source
-    if sum(frame.function.source is source for frame, _ in b.calls) >= _MAX_RECURSION:
+    if sum(frame.function.source is source for frame in b.calls) >= _MAX_RECURSION:
         raise b.unsupported(f"`{source.name}` calls itself, which a kernel cannot do", "Write it as a loop.")
     label, b.label = b.label, ""
-    frame, returns = enter(b, function, match_arguments(b, function, args, keywords))
-    body: Any = source.node.body
+    frame, body = enter(b, function, args, keywords), source.node.body
     if isinstance(body, list):
         body = [x for x in body if not (isinstance(x, ast.Expr) and isinstance(x.value, ast.Constant))]
         if len(body) == 1 and isinstance(body[0], ast.Return) and body[0].value:
             body = body[0].value
     if isinstance(body, list):
-        value = _inline_block(b, frame, body, returns)
+        value = _inline_block(b, frame, body)
     else:
         with b.inside(frame, body):
             b.label = label
@@ -224,7 +186,7 @@ def inline(b: Builder, function: Function, args: list[Value], keywords: dict[str
     return value
 
 
-def _inline_block(b: Builder, frame: Frame, body: list[ast.stmt], returns: list[Any]) -> Value:
+def _inline_block(b: IRBuilder, frame: CallFrame, body: list[ast.stmt]) -> Value:
     before, position, first_read = b.variables.snapshot(), len(b.statements), len(b.variables.read_joins)
     with b.inside(frame, frame.function.source.node), b.block() as block:
         b.execute(body)
@@ -232,15 +194,16 @@ def _inline_block(b: Builder, frame: Frame, body: list[ast.stmt], returns: list[
         block.pop()
     if block:
         b.emit(ir.Call(frame.function.source.name, tuple(block), b.span))
-    name, exits = result_name(frame), [x for x in (b.variables.snapshot(), *returns) if x is not None]
+    name = result_name(frame)
+    exits = [x for x in (b.variables.snapshot(), *b.returns[frame]) if x is not None]
     b.facts.mixes_none |= len({name in bindings for bindings in exits}) > 1
     b.variables.resume(*exits)
     if not b.variables.reachable:  # it loops for ever
         b.variables.resume(before)
     result = control.take(b, name) if name in b.variables.bindings else None
-    b.variables.unset_again(position, first_read, lambda each: each[0] in (frame.key, name[0]))
+    b.variables.unset_again(position, first_read, lambda each: each.scope in (frame.key, name.scope))
     return result
 
 
-def result_name(frame: Frame) -> tuple[Any, str]:
-    return (frame.key, RESULT), f"{frame.function.source.name}_{RESULT}"
+def result_name(frame: CallFrame) -> VarName:
+    return VarName((frame.key, "result"), f"{frame.function.source.name}_result")

@@ -5,81 +5,54 @@ from __future__ import annotations
 import ast
 import builtins
 import math
-from functools import reduce
+from collections.abc import Sequence
+from functools import partial, reduce
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.frontends.python import errors
+from optimumai.kernels.frontends.python import errors, vocabulary
 from optimumai.kernels.frontends.python.core import arrays, control, sequences
 from optimumai.kernels.frontends.python.core.arithmetic import apply, negation, number, truth
-from optimumai.kernels.frontends.python.core.builder import Builder, Handler
+from optimumai.kernels.frontends.python.core.builder import IRBuilder, SyntaxHandlers
+from optimumai.kernels.frontends.python.core.containers import leaves, one_or_many
+from optimumai.kernels.frontends.python.core.scalars import UNKNOWN, Scalar
+from optimumai.kernels.frontends.python.core.scopes import Function, Generator
 from optimumai.kernels.frontends.python.core.values import (
-    UNKNOWN,
     Array,
-    Frame,
-    Function,
-    Generator,
     Intrinsic,
     Items,
     ListLiteral,
     Range,
-    Scalar,
     Symbol,
     Text,
     Value,
     describe,
-    leaves,
 )
 from optimumai.kernels.frontends.python.library import functions, math_functions, printing
+from optimumai.kernels.frontends.python.operators import OPERATORS
 from optimumai.kernels.frontends.python.syntax import calls
-from optimumai.kernels.frontends.python.unexecuted import allow_list
 
-OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "div",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-    ast.USub: "neg",
-    ast.Invert: "invert",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-}
 _MISSING_IMPORTS = {"math": "import math", "np": "import numpy as np", "cuda": "from optimumai import cuda"}
-_CUDA_NAMES = {"threadIdx": "thread", "blockIdx": "block", "blockDim": "block_dim", "gridDim": "grid_dim"}
+_CUDA_NAMES = {cuda: name for name, cuda in vocabulary.TRIPLES.items()}
 
 
-def _name(b: Builder, node: ast.Name) -> Value:
+def _name(b: IRBuilder, node: ast.Name) -> Value:
     name = node.id
-    frame: Frame | None = b.frame
-    while frame:
+    for frame in b.frame.outwards():
         if name in frame.names:
-            if (frame.key, name) in b.variables.bindings:
-                return b.variables.read((frame.key, name))
-            raise errors.unset(b.span, name)
-        frame = frame.parent
+            if frame.name(name) not in b.variables.bindings:
+                raise errors.unset(b.span, name)
+            return b.variables.read(frame.name(name))
     try:
         thing = b.frame.function.lookup(name)
     except KeyError:
         raise errors.undefined(b.span, name, _name_hint(b, name)) from None
-    return b.inputs.adopt(b, thing, name)
+    return b.adopt(thing, name)
 
 
-def _name_hint(b: Builder, name: str) -> str:
+def _name_hint(b: IRBuilder, name: str) -> str:
     if name in _MISSING_IMPORTS:
         return f"Add `{_MISSING_IMPORTS[name]}` above the kernel."
     context = b.dialect.context
@@ -93,22 +66,21 @@ def _name_hint(b: Builder, name: str) -> str:
     return f"Write math.{name}." if hasattr(math, name) and len(name) > 2 else near
 
 
-def attribute(b: Builder, owner: Value, name: str) -> Value:
+def attribute(b: IRBuilder, owner: Value, name: str) -> Value:
     value = b.dialect.attribute(b, owner, name)
     if value is not NotImplemented:
         return value
-    members: Any = ()
+    members: Sequence[str] = ()
     if isinstance(owner, Array):
         return arrays.attribute(b, owner, name)
     if isinstance(owner, Symbol):
-        value, members = owner.attribute(b, name), owner.members
+        value, members = _member(b, owner, name), list(owner.members)
     elif isinstance(owner, Scalar):
         value = math_functions.scalar_attribute(b, owner, name)
     elif isinstance(owner, dict):
         if name in owner:
-            raise b.mistake(
-                f"a dict has no attribute `{name}`", f'Its entries are read with brackets: ["{name}"].'
-            )
+            hint = f'Its entries are read with brackets: ["{name}"].'
+            raise b.mistake(f"a dict has no attribute `{name}`", hint)
         value = functions.dict_attribute(b, owner, name)
     elif isinstance(owner, tuple):
         members = getattr(owner, "_fields", ())
@@ -119,12 +91,10 @@ def attribute(b: Builder, owner: Value, name: str) -> Value:
         return value
     like = list if isinstance(owner, ListLiteral) else float if isinstance(owner, Scalar) else type(owner)
     if isinstance(owner, Scalar | tuple | dict | str) and hasattr(like, name):
-        hint = (
-            "A list's size is fixed: make it as [0.0] * n, and assign to its elements."
-            if like is list
-            else ""
+        hint = "A list's size is fixed: make it as [0.0] * n, and assign to its elements."
+        raise b.unsupported(
+            f"a kernel cannot use `.{name}` of {describe(owner)}", hint if like is list else ""
         )
-        raise b.unsupported(f"a kernel cannot use `.{name}` of {describe(owner)}", hint)
     if isinstance(owner, Scalar) and isinstance(owner.expr, ir.Id) and name in ("x", "y", "z"):
         hint = "Flat ids have no axes. For one axis, write ctx.idx.thread.x, ctx.idx.block.x and so on."
         raise b.mistake(f"{b.quote()} asks a single number for `.{name}`", hint if b.dialect.context else "")
@@ -132,21 +102,25 @@ def attribute(b: Builder, owner: Value, name: str) -> Value:
     raise b.mistake(f"{describe(owner)} has no attribute `{name}`", errors.suggestion(name, members, listed))
 
 
-def _live_attribute(b: Builder, owner: Any, name: str) -> Value:
+def _member(b: IRBuilder, owner: Symbol, name: str) -> Value:
+    if name not in owner.members and name in owner.instead:
+        raise b.mistake(f"{owner.description} has no attribute `{name}`", f"Write {owner.instead[name]}.")
+    member = owner.members.get(name, NotImplemented)
+    return b.read_id(member) if isinstance(member, str) else member
+
+
+def _live_attribute(b: IRBuilder, owner: object, name: str) -> Value:
     try:
-        if b.inputs.sealed:
-            thing = allow_list.safe_attribute(owner, name, b.span)
-        else:
-            thing = b.inputs.attribute(b, owner, name)
+        thing = b.policy.attribute(b.inputs, owner, name)
     except AttributeError:
         hint = errors.suggestion(name, dir(owner))
         if isinstance(owner, ModuleType) and name in ("max", "min", "abs"):
             hint = f"Write plain {name}(...)."
         raise b.mistake(f"{describe(owner)} has no attribute `{name}`", hint) from None
-    return b.inputs.adopt(b, thing, name)
+    return b.adopt(thing, name)
 
 
-def subscripted(b: Builder, node: ast.Subscript) -> list[Value]:
+def subscripted(b: IRBuilder, node: ast.Subscript) -> list[Value]:
     """The owner and the index of a subscript. In `a[i][j]`, `a[i]` is a row even where one index is flat."""
 
     def owner() -> Value:
@@ -154,14 +128,14 @@ def subscripted(b: Builder, node: ast.Subscript) -> list[Value]:
             return b.evaluate(node.value)
         return b.evaluate(node.value, row)
 
-    def row(b: Builder, inner: ast.Subscript) -> Value:
+    def row(b: IRBuilder, inner: ast.Subscript) -> Value:
         outer, index = subscripted(b, inner)
         return arrays.view(b, outer, index) if isinstance(outer, Array) else subscript(b, outer, index)
 
     return b.evaluate_all([owner, node.slice])
 
 
-def subscript(b: Builder, owner: Value, index: Value) -> Value:
+def subscript(b: IRBuilder, owner: Value, index: Value) -> Value:
     value = b.dialect.subscript(b, owner, index)
     if value is not NotImplemented:
         return value
@@ -176,7 +150,7 @@ def subscript(b: Builder, owner: Value, index: Value) -> Value:
     raise not_indexable(b, owner)
 
 
-def not_indexable(b: Builder, owner: Value) -> Exception:
+def not_indexable(b: IRBuilder, owner: Value) -> Exception:
     message = f"{describe(owner)} cannot be indexed"
     if isinstance(owner, Scalar) and owner.type == UNKNOWN and isinstance(owner.expr, ir.Var):
         return b.unsupported(
@@ -195,7 +169,7 @@ def not_indexable(b: Builder, owner: Value) -> Exception:
     return b.unsupported(message) if hasattr(type(owner), "__getitem__") else b.mistake(message)
 
 
-def binary(b: Builder, op: ast.operator, left: Value, right: Value) -> Value:
+def binary(b: IRBuilder, op: ast.operator, left: Value, right: Value) -> Value:
     if isinstance(op, ast.MatMult):
         raise b.unsupported(
             "a kernel cannot multiply whole matrices with `@`", "Add up the products in a loop."
@@ -212,22 +186,19 @@ def binary(b: Builder, op: ast.operator, left: Value, right: Value) -> Value:
     return apply(b, name, left, right)
 
 
-def _unary(b: Builder, node: ast.UnaryOp) -> Value:
+def _unary(b: IRBuilder, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
         return negation(b, control.condition_of(b, node.operand))
     operand = b.evaluate(node.operand)
     if isinstance(node.op, ast.UAdd):
-        return number(b, operand, b.quote())
-    if (
-        isinstance(node.op, ast.USub)
-        and isinstance(node.operand, ast.Constant)
-        and node.operand.value == 2**63
-    ):
-        return b.constant(-node.operand.value)
+        return number(b, operand)
+    match node:
+        case ast.UnaryOp(ast.USub(), ast.Constant(int(size))) if size == 2**63:  # only negated is it an int64
+            return b.constant(-size)
     return apply(b, OPERATORS[type(node.op)], operand)
 
 
-def _boolean(b: Builder, node: ast.BoolOp) -> Value:
+def _boolean(b: IRBuilder, node: ast.BoolOp) -> Value:
     """`and` and `or` give one of their operands, as in Python."""
     is_and = isinstance(node.op, ast.And)
 
@@ -241,7 +212,7 @@ def _boolean(b: Builder, node: ast.BoolOp) -> Value:
     return reduce(combine, node.values[1:], b.evaluate(node.values[0]))
 
 
-def _comparison(b: Builder, node: ast.Compare) -> Value:
+def _comparison(b: IRBuilder, node: ast.Compare) -> Value:
     def chain(left: Value, position: int) -> Value:
         other = node.comparators[position]
         if isinstance(other, ast.Set) and isinstance(node.ops[position], ast.In | ast.NotIn):
@@ -256,7 +227,7 @@ def _comparison(b: Builder, node: ast.Compare) -> Value:
     return chain(b.evaluate(node.left), 0)
 
 
-def _compare(b: Builder, op: ast.cmpop, left: Value, right: Value) -> Scalar:
+def _compare(b: IRBuilder, op: ast.cmpop, left: Value, right: Value) -> Scalar:
     if isinstance(op, ast.In | ast.NotIn):
         found = _contains(b, right, left)
         return found if isinstance(op, ast.In) else negation(b, found)
@@ -274,10 +245,10 @@ def _compare(b: Builder, op: ast.cmpop, left: Value, right: Value) -> Scalar:
     return apply(b, OPERATORS[type(op)], left, right)
 
 
-def _is(b: Builder, left: Value, right: Value) -> bool:
+def _is(b: IRBuilder, left: Value, right: Value) -> bool:
     computed = (
         leaf.join if isinstance(leaf, Array) else isinstance(leaf, Scalar) and leaf.constant is None
-        for leaf in leaves((left, right))
+        for leaf in leaves((left, right), object)
     )
     if b.facts.mixes_none and (left is None or right is None) and any(computed):
         raise b.unsupported(
@@ -287,11 +258,11 @@ def _is(b: Builder, left: Value, right: Value) -> bool:
     return left is right
 
 
-def _equal(b: Builder, left: Value, right: Value) -> Scalar:
+def _equal(b: IRBuilder, left: Value, right: Value) -> Scalar:
     if isinstance(left, tuple) and isinstance(right, tuple):
         result = b.constant(len(left) == len(right))
         for x, y in zip(left, right, strict=False):
-            result = control.short_circuit(b, result, lambda: _equal(b, x, y), is_and=True)  # noqa: B023
+            result = control.connect(b, result, partial(_equal, b, x, y), is_and=True)
         return result
     if left is None or right is None:
         return b.constant(_is(b, left, right))
@@ -306,47 +277,38 @@ def _equal(b: Builder, left: Value, right: Value) -> Scalar:
     return b.constant(bool(left == right))
 
 
-def _contains(b: Builder, container: Value, item: Value) -> Scalar:
+def _contains(b: IRBuilder, container: Value, item: Value) -> Scalar:
     if isinstance(container, dict):
         return b.constant(sequences.static_key(b, item) in container)
-    item, found = b.freeze(item), b.variables.hidden("found")
-    b.variables.define(found, b.constant(False))
-
-    def test(candidate: control.Body) -> None:
-        so_far = b.variables.read(found)
-        b.variables.define(
-            found, control.short_circuit(b, so_far, lambda: _equal(b, item, candidate()), False)
-        )
-
-    sequences.each(b, container, [found], test)
-    return control.take(b, found)
+    return sequences.search(b, "found", container, partial(_equal, b, b.freeze(item)), is_all=False)
 
 
-def _spread(b: Builder, nodes: list[Any]) -> list[Value]:
+def _spread(b: IRBuilder, nodes: Sequence[ast.expr | control.Body]) -> list[Value]:
     """The values of a tuple's items or a call's arguments, with each `*items` written out."""
     values: list[Value] = []
     for node, value in zip(nodes, b.evaluate_all(nodes), strict=True):
-        values += value if isinstance(node, ast.Starred) else [value]
+        values += one_or_many(value) if isinstance(node, ast.Starred) else [value]
     sequences.check_length(b, len(values), ())
     return values
 
 
-def _call(b: Builder, node: ast.Call) -> Value:
+def _call(b: IRBuilder, node: ast.Call) -> Value:
     callee = b.evaluate(node.func)
-    nodes: list[Any] = [*node.args, *(keyword.value for keyword in node.keywords)]
+    nodes: list[ast.expr | control.Body] = [*node.args, *(keyword.value for keyword in node.keywords)]
     if functions.takes_generator(callee) and node.args and isinstance(node.args[0], ast.ListComp):
-        nodes[0] = lambda: Generator(node.args[0], b.frame)
+        nodes[0] = partial(Generator, node.args[0], b.frame)
     values = _spread(b, nodes)
     count = len(values) - len(node.keywords)
     keywords: dict[str, Value] = {}
     for keyword, value in zip(node.keywords, values[count:], strict=True):
-        if keyword.arg is None and not isinstance(value, dict):
+        named = {keyword.arg: value} if keyword.arg else value
+        if not isinstance(named, dict):
             raise b.mistake(f"`**` needs a dict, but got {describe(value)}")
-        keywords |= {keyword.arg: value} if keyword.arg else value
+        keywords |= named
     return calls.call(b, callee, values[:count], keywords)
 
 
-def _dict(b: Builder, node: ast.Dict) -> Value:
+def _dict(b: IRBuilder, node: ast.Dict) -> Value:
     keys = [key for key in node.keys if key]
     if len(keys) < len(node.keys):
         raise b.unsupported("a kernel cannot merge dicts with `**`")
@@ -354,23 +316,23 @@ def _dict(b: Builder, node: ast.Dict) -> Value:
     return {sequences.static_key(b, b.evaluate(key)): value for key, value in zip(keys, values, strict=True)}
 
 
-def _slice(b: Builder, node: ast.Slice) -> Value:
+def _slice(b: IRBuilder, node: ast.Slice) -> Value:
     return slice(*b.evaluate_all(part or (lambda: None) for part in (node.lower, node.upper, node.step)))
 
 
-def _conditional(b: Builder, node: ast.IfExp) -> Value:
+def _conditional(b: IRBuilder, node: ast.IfExp) -> Value:
     condition = control.condition_of(b, node.test)
     return control.choose(b, condition, lambda: b.evaluate(node.body), lambda: b.evaluate(node.orelse))
 
 
-def _walrus(b: Builder, node: ast.NamedExpr) -> Value:
-    if b.frame is not b.calls[-1][0]:
+def _walrus(b: IRBuilder, node: ast.NamedExpr) -> Value:
+    if b.frame is not b.calls[-1]:
         raise b.unsupported("a kernel cannot use `:=` inside a comprehension")
-    sequences.bind(b, (b.frame.key, node.target.id), b.evaluate(node.value))
-    return b.variables.read((b.frame.key, node.target.id))
+    sequences.bind(b, b.frame.name(node.target.id), b.evaluate(node.value))
+    return b.variables.read(b.frame.name(node.target.id))
 
 
-HANDLERS: dict[type, Handler] = {
+HANDLERS: SyntaxHandlers = {
     ast.Attribute: lambda b, node: attribute(b, b.evaluate(node.value), node.attr),
     ast.BinOp: lambda b, node: binary(b, node.op, *b.evaluate_all([node.left, node.right])),
     ast.BoolOp: _boolean,

@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 import ast
-import importlib
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 from optimumai.kernels import ir
 from optimumai.kernels.frontends.python.core import arrays, control, sequences
-from optimumai.kernels.frontends.python.core.builder import Builder, Handler
-from optimumai.kernels.frontends.python.core.values import (
-    Array,
-    Function,
-    Intrinsic,
-    ListLiteral,
-    Range,
-    Scalar,
-    Value,
-    describe,
-    is_container,
-    leaves,
-)
+from optimumai.kernels.frontends.python.core.builder import IRBuilder, SyntaxHandlers
+from optimumai.kernels.frontends.python.core.containers import is_container, leaves, one_or_many
+from optimumai.kernels.frontends.python.core.scalars import FALSE, Scalar
+from optimumai.kernels.frontends.python.core.scopes import Function
+from optimumai.kernels.frontends.python.core.values import Array, Intrinsic, Range, Value, describe, is_list
 from optimumai.kernels.frontends.python.library import printing
 from optimumai.kernels.frontends.python.source import assigned_names
 from optimumai.kernels.frontends.python.syntax import calls, expressions
-from optimumai.kernels.frontends.python.unexecuted import allow_list
 
 _MAX_ROUNDS_AHEAD = 32
 _REFUSED: dict[type, tuple[str, str]] = {
@@ -43,7 +34,7 @@ _REFUSED: dict[type, tuple[str, str]] = {
 }
 
 
-def _refuse(b: Builder, node: ast.AST) -> None:
+def _refuse(b: IRBuilder, node: ast.AST) -> None:
     what, hint = _REFUSED.get(type(node)) or (b.quote(), "")
     raise b.unsupported(f"{what} is not part of the kernel language", hint)
 
@@ -51,7 +42,7 @@ def _refuse(b: Builder, node: ast.AST) -> None:
 # Assignment
 
 
-def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
+def _assign(b: IRBuilder, node: ast.Assign | ast.AnnAssign) -> None:
     targets = node.targets if isinstance(node, ast.Assign) else [node.target]
     if node.value is None:
         return
@@ -67,34 +58,31 @@ def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
             name = ast.unparse(target)
             message = f"this makes the name `{name}` stand for a number, and stores nothing in the array"
             error = b.mistake(message, f"Assign to an element: {name}[i] = ...")
-            b.variables.require_read((b.frame.key, name), error)
+            b.variables.require_read(b.frame.name(name), error)
 
 
-def _is_array_argument(b: Builder, target: ast.expr, value: ast.expr) -> bool:
+def _is_array_argument(b: IRBuilder, target: ast.expr, value: ast.expr) -> bool:
     """Whether `target` names one of the kernel's arrays, and this is not something like `x = x[i]`."""
-    if (
-        len(b.calls) > 1
-        or not isinstance(target, ast.Name)
-        or target.id not in b.frame.function.source.parameters
-    ):
+    parameters = b.frame.function.source.parameters if len(b.calls) == 1 else ()
+    if not isinstance(target, ast.Name) or target.id not in parameters:
         return False
-    is_array = isinstance(getattr(b.variables.bindings[b.frame.key, target.id], "value", None), Array)
+    is_array = isinstance(getattr(b.variables.bindings[b.frame.name(target.id)], "value", None), Array)
     return is_array and not any(isinstance(x, ast.Name) and x.id == target.id for x in ast.walk(value))
 
 
-def _named_value(b: Builder, target: ast.expr, node: ast.expr) -> Value:
+def _named_value(b: IRBuilder, target: ast.expr, node: ast.expr) -> Value:
     """Evaluate `node`, so that an array that it allocates is called by its target's name."""
     if isinstance(target, ast.Tuple) and isinstance(node, ast.Tuple) and len(target.elts) == len(node.elts):
         if not any(isinstance(x, ast.Starred) for x in node.elts):
             pairs = zip(target.elts, node.elts, strict=True)
-            return tuple(b.evaluate_all(lambda pair=pair: _named_value(b, *pair) for pair in pairs))
+            return tuple(b.evaluate_all(partial(_named_value, b, *pair) for pair in pairs))
     b.label = target.id if isinstance(target, ast.Name) else ""
     value = b.evaluate(node)
     b.label = ""
     return value
 
 
-def _safe_from(b: Builder, target: ast.expr, value: Value) -> Value:
+def _safe_from(b: IRBuilder, target: ast.expr, value: Value) -> Value:
     """In `a, b = b, a`, assigning one part must not change the next."""
     if isinstance(target, ast.Tuple | ast.List) and not is_container(value):
         value = tuple(part for _, part in sequences.unpack(b, target.elts, value))
@@ -102,44 +90,39 @@ def _safe_from(b: Builder, target: ast.expr, value: Value) -> Value:
             raise b.unsupported("a kernel can unpack with `*` only from a tuple")
     changed: set[str | None] = set()
     for name in assigned_names([target]):
-        changed |= b.variables.spellings((b.frame.key, name))
+        changed |= b.variables.spellings(b.frame.name(name))
     if any(isinstance(x, ast.Subscript | ast.Attribute) for x in ast.walk(target)):
         changed.add(None)
     if type(value) is tuple and value and not is_container(value[0]) and isinstance(target, ast.Tuple):
         if not isinstance(target.elts[0], ast.Starred):
-            return (
-                value[0],
-                *b.save(value[1:], changed),
-            )  # the first part is assigned before anything changes
+            return value[0], *b.save(value[1:], changed)  # the first is assigned before anything changes
     return b.save(value, changed)
 
 
-def assign(b: Builder, target: ast.expr, value: Value) -> None:
+def assign(b: IRBuilder, target: ast.expr, value: Value) -> None:
     if isinstance(target, ast.Name):
-        sequences.bind(b, (b.frame.key, target.id), value)
+        sequences.bind(b, b.frame.name(target.id), value)
     elif isinstance(target, ast.Tuple | ast.List):
         for part, item in sequences.unpack(b, target.elts, value):
             assign(b, part, item)
     elif isinstance(target, ast.Subscript):
         with b.inside(b.frame, target):
-            value, (owner, index) = b.evaluate_all(
-                [lambda: value, lambda: tuple(expressions.subscripted(b, target))]
-            )
+            value, place = b.evaluate_all([lambda: value, lambda: tuple(expressions.subscripted(b, target))])
+            owner, index = one_or_many(place)
             _store(b, owner, index, value)
     elif isinstance(target, ast.Attribute):
         value, owner = b.evaluate_all([lambda: value, target.value])
         _set_attribute(b, owner, target.attr, value)
 
 
-def _set_attribute(b: Builder, owner: Value, name: str, value: Value) -> None:
-    if b.dialect.set_attribute(b, owner, name, value) is NotImplemented:
-        raise b.unsupported(
-            f"a kernel cannot assign to the attribute `{name}`", "Use a variable or an array."
-        )
+def _set_attribute(b: IRBuilder, owner: Value, name: str, value: Value) -> None:
+    if not b.dialect.set_attribute(b, owner, name, value):
+        hint = "Use a variable or an array."
+        raise b.unsupported(f"a kernel cannot assign to the attribute `{name}`", hint)
 
 
-def _store(b: Builder, owner: Value, index: Value, value: Value) -> None:
-    if b.dialect.set_subscript(b, owner, index, value) is not NotImplemented:
+def _store(b: IRBuilder, owner: Value, index: Value, value: Value) -> None:
+    if b.dialect.set_subscript(b, owner, index, value):
         return
     if isinstance(owner, Array):
         arrays.put(b, owner, index, value)
@@ -152,12 +135,12 @@ def _store(b: Builder, owner: Value, index: Value, value: Value) -> None:
         raise expressions.not_indexable(b, owner)
 
 
-def _augmented(b: Builder, node: ast.AugAssign) -> None:
+def _augmented(b: IRBuilder, node: ast.AugAssign) -> None:
     target = node.target
 
     def updated(old: control.Body) -> Value:
         left, right = b.evaluate_all([old, node.value])
-        if isinstance(left, ListLiteral) or (isinstance(left, Array) and left.storage.is_list):
+        if is_list(left):
             raise b.unsupported(
                 "a list in a kernel cannot grow", "Make it at its full size, as in [0.0] * n."
             )
@@ -166,10 +149,9 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
     if isinstance(target, ast.Subscript):
         with b.inside(b.frame, target):
             owner, index = expressions.subscripted(b, target)
-        changed: set[str | None] = {None}  # an index that reads memory is evaluated once
         if any(isinstance(x, ast.NamedExpr) for x in ast.walk(node.value)):
             owner, index = b.freeze((owner, index))
-        owner, index = b.save((owner, index), changed)
+        owner, index = b.save((owner, index), {None})  # an index that reads memory is evaluated once
         _store(b, owner, index, updated(lambda: expressions.subscript(b, owner, index)))
     elif isinstance(target, ast.Attribute):
         owner = b.once(b.evaluate(target.value))
@@ -179,7 +161,7 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
         assign(b, target, _safe_from(b, target, value) if is_container(value) else value)
 
 
-def _expression(b: Builder, node: ast.Expr) -> None:
+def _expression(b: IRBuilder, node: ast.Expr) -> None:
     value = b.evaluate(node.value)
     if not isinstance(node.value, ast.Call):
         if isinstance(value, Function | Intrinsic) or callable(value):
@@ -193,21 +175,19 @@ def _expression(b: Builder, node: ast.Expr) -> None:
             )
     last = b.statements[-1] if b.statements else None
     if isinstance(last, ir.Atomic) and isinstance(value, Scalar) and value.expr is last.target:
-        b.statements[-1] = ir.Atomic(None, last.op, last.element, last.arguments, last.span)
-    b.save(
-        tuple(leaf for leaf in leaves(value) if isinstance(leaf, Scalar)), {None}
-    )  # its loads still happen
+        b.statements[-1] = replace(last, target=None)
+    b.save(tuple(leaves(value, Scalar)), {None})  # its loads still happen
 
 
 # Control flow
 
 
-def _if(b: Builder, node: ast.If) -> None:
+def _if(b: IRBuilder, node: ast.If) -> None:
     condition = control.decided(b, control.condition_of(b, node.test))
     control.branch(b, condition, lambda: b.execute(node.body), lambda: b.execute(node.orelse))
 
 
-def _breaks(body: list[Any]) -> bool:
+def _breaks(body: list[ast.stmt]) -> bool:
     """Whether a loop with this body has a `break` of its own."""
     return any(
         isinstance(x, ast.Break)
@@ -217,7 +197,7 @@ def _breaks(body: list[Any]) -> bool:
     )
 
 
-def _run_ahead(b: Builder, node: ast.While) -> bool:
+def _run_ahead(b: IRBuilder, node: ast.While) -> bool:
     """Write out a loop such as `while n < d: n *= 2`, which may give a size. Returns whether it ended."""
     if any(isinstance(x, ast.Call | ast.NamedExpr) for x in ast.walk(node.test)):
         return False
@@ -231,62 +211,58 @@ def _run_ahead(b: Builder, node: ast.While) -> bool:
     return False
 
 
-def _while(b: Builder, node: ast.While) -> None:
+def _while(b: IRBuilder, node: ast.While) -> None:
     if b.facts.specialised and _run_ahead(b, node):
         return
-    loop = control.new_loop(b, bool(node.orelse) and _breaks(node.body))
-    assigned = [(b.frame.key, name) for name in sorted(b.frame.function.source.assigned(node))]
-    control.while_loop(
-        b, loop, assigned, lambda: control.condition_of(b, node.test), lambda: b.execute(node.body)
-    )
-    control.finish_loop(b, loop, lambda: b.execute(node.orelse) if node.orelse else None)
+    assigned = [b.frame.name(name) for name in sorted(b.frame.function.source.assigned(node))]
+    loop = control.new_loop(b, assigned, bool(node.orelse) and _breaks(node.body))
+    control.while_loop(b, loop, lambda: control.condition_of(b, node.test), lambda: b.execute(node.body))
+    control.finish_loop(b, loop, lambda: b.execute(node.orelse))
 
 
-def _for(b: Builder, node: ast.For) -> None:
+def _for(b: IRBuilder, node: ast.For) -> None:
     iterable = b.evaluate(node.iter)
     if not isinstance(iterable, Range):
         iterable = control.items_of(b, iterable)
-    is_unrolled = not isinstance(iterable, Range) and iterable.unrolled
-    loop = control.new_loop(b, (bool(node.orelse) or is_unrolled) and _breaks(node.body))
     in_body = b.frame.function.source.assigned(node)
-    assigned = [(b.frame.key, name) for name in sorted(in_body | assigned_names([node.target]))]
+    is_unrolled = not isinstance(iterable, Range) and iterable.unrolled
+    assigned = [b.frame.name(name) for name in sorted(in_body | assigned_names([node.target]))]
+    loop = control.new_loop(b, assigned, (bool(node.orelse) or is_unrolled) and _breaks(node.body))
     counter = None
     if isinstance(iterable, Range) and isinstance(node.target, ast.Name) and node.target.id not in in_body:
-        name = b.frame.key, node.target.id
-        if not b.variables.will_join(
-            name
-        ):  # nothing after the loop reads it, so it can be the counter itself
+        name = b.frame.name(node.target.id)
+        if not b.variables.will_join(name):  # nothing after the loop reads it, so it can be the counter
             counter = ir.Var(b.variables.spelling(name, ir.INT64), ir.INT64)
 
     def one_round(item: Value) -> None:
         sequences.bind_pattern(b, node.target, item)
         b.execute(node.body)
 
-    control.for_loop(b, loop, iterable, assigned, one_round, counter)
+    control.for_loop(b, loop, iterable, one_round, counter)
     control.finish_loop(b, loop, lambda: b.execute(node.orelse))
 
 
-def _return(b: Builder, node: ast.Return) -> None:
-    frame, returns = b.calls[-1]
+def _return(b: IRBuilder, node: ast.Return) -> None:
+    frame = b.calls[-1]
     value = b.evaluate(node.value) if node.value else None
     if value is not None:
         if len(b.calls) == 1:
             raise returned_value(b)
         value = b.dialect.result(b, frame.function, value)
-        is_only_exit = not returns and node is frame.function.source.node.body[-1]  # type: ignore[index]
+        is_only_exit = not b.returns[frame] and node in ast.iter_child_nodes(frame.function.source.node)
         sequences.bind(b, calls.result_name(frame), value, lasting=is_only_exit)
     b.emit(ir.Return(b.span))
-    returns.append(b.variables.snapshot())
+    b.returns[frame].append(b.variables.snapshot())
     b.variables.reachable = False
 
 
-def returned_value(b: Builder) -> Exception:
+def returned_value(b: IRBuilder) -> Exception:
     return b.mistake(
         "a kernel cannot return a value", "Store the result in an output array, as in out[i] = value."
     )
 
 
-def _assert(b: Builder, node: ast.Assert) -> None:
+def _assert(b: IRBuilder, node: ast.Assert) -> None:
     condition = control.condition_of(b, node.test)
     if condition.constant:
         return
@@ -295,60 +271,48 @@ def _assert(b: Builder, node: ast.Assert) -> None:
         message = printing.joined(b, printing.parts_of_text(b, b.evaluate(node.msg))) if node.msg else ()
     b.variables.resume(before)
     if block:  # the message is computed only on failure
-        b.emit(ir.If(condition.expr, (), (*block, ir.Assert(control.FALSE, message, b.span)), b.span))
+        b.emit(ir.If(condition.expr, (), (*block, ir.Assert(FALSE, message, b.span)), b.span))
     else:
         b.emit(ir.Assert(condition.expr, message, b.span))
 
 
-def _raise(b: Builder, node: ast.Raise) -> None:
+def _raise(b: IRBuilder, node: ast.Raise) -> None:
     """Fails the launch as an assertion does."""
     error = node.exc
-    parts: printing.Parts = [
-        ast.unparse(error.func if isinstance(error, ast.Call) else error) if error else "raise"
-    ]
+    kind = error.func if isinstance(error, ast.Call) else error
+    parts: printing.Parts = [ast.unparse(kind) if kind else "raise"]
     for value in b.evaluate_all(error.args) if isinstance(error, ast.Call) else ():
         parts += [": ", *printing.parts_of_text(b, value)]
-    b.emit(ir.Assert(control.FALSE, printing.joined(b, parts), b.span))
+    b.emit(ir.Assert(FALSE, printing.joined(b, parts), b.span))
 
 
 # Definitions
 
 
-def _define(b: Builder, node: ast.FunctionDef) -> None:
-    value = calls.closure(b, node)
+def _define(b: IRBuilder, node: ast.FunctionDef) -> None:
+    value: Value = calls.closure(b, node)
     for decorator in reversed(b.evaluate_all(node.decorator_list)):
         value = calls.call(b, decorator, [value], {})
-    b.variables.define((b.frame.key, node.name), value)
+    b.variables.define(b.frame.name(node.name), value)
 
 
-def _module(b: Builder, name: str) -> Any:
-    if b.inputs.sealed:
-        return allow_list.known(allow_list.safe_import(name), b.span)
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise b.mistake(f"cannot import `{name}`: {error}") from None
-
-
-def _import(b: Builder, node: ast.Import) -> None:
+def _import(b: IRBuilder, node: ast.Import) -> None:
     for alias in node.names:
-        module, top = _module(b, alias.name), alias.name.partition(".")[0]
-        value = b.inputs.adopt(b, module if alias.asname else _module(b, top), top)
-        b.variables.define((b.frame.key, alias.asname or top), value)
+        module, top = b.policy.module(alias.name, b.span), alias.name.partition(".")[0]
+        value = b.adopt(module if alias.asname else b.policy.module(top, b.span), top)
+        b.variables.define(b.frame.name(alias.asname or top), value)
 
 
-def _import_from(b: Builder, node: ast.ImportFrom) -> None:
+def _import_from(b: IRBuilder, node: ast.ImportFrom) -> None:
     if node.level or node.module is None:
         raise b.unsupported("a kernel cannot hold a relative import", "Move it above the kernel.")
-    module = _module(b, node.module)
     for alias in node.names:
-        if not b.inputs.sealed and hasattr(module, "__path__") and not hasattr(module, alias.name):
-            _module(b, f"{node.module}.{alias.name}")
-        value = expressions.attribute(b, b.inputs.adopt(b, module, node.module), alias.name)
-        b.variables.define((b.frame.key, alias.asname or alias.name), value)
+        module = b.policy.module(node.module, b.span, alias.name)
+        value = expressions.attribute(b, b.adopt(module, node.module), alias.name)
+        b.variables.define(b.frame.name(alias.asname or alias.name), value)
 
 
-HANDLERS: dict[type, Handler] = {
+HANDLERS: SyntaxHandlers = {
     ast.AST: _refuse,
     ast.AnnAssign: _assign,
     ast.Assert: _assert,

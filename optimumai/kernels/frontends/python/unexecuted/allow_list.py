@@ -1,4 +1,8 @@
-"""What untrusted text can see of this process: a few modules' public names, and nothing that they lead to."""
+"""What untrusted text can see of this process: a few modules' public names, and nothing that they lead to.
+
+Everything else that it holds is one of the stand-ins here, whose own attributes it cannot read. Instances of the
+classes in `CUDA_PACKAGE` do show their public attributes, so those classes must hold nothing but plain data.
+"""
 
 from __future__ import annotations
 
@@ -7,24 +11,32 @@ import enum
 import functools
 import math
 import sys
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
-from optimumai.kernels.frontends.python.core.inputs import is_number
+from optimumai.kernels.frontends.python.core.inputs import Inputs, is_array
+from optimumai.kernels.frontends.python.core.policy import Policy, Restricted
+from optimumai.kernels.frontends.python.core.scalars import is_number
+from optimumai.kernels.frontends.python.core.scopes import Function
+from optimumai.kernels.frontends.python.numba import names, types
+from optimumai.kernels.frontends.python.source import FunctionSource
 
 CUDA_PACKAGE = "optimumai.kernels.frontends.python.numba"
+# What the dialect's modules only import or use is not theirs to show.
+_PUBLIC: dict[ModuleType, Sequence[str]] = {names: [*names.__all__, "types"], types: types.__all__}
 _MODULES = ("math", "cmath", "operator", "numpy", "ml_dtypes")
 _CUDA_OWNERS = ("optimumai", "numba", "numba_cuda_mlir")
 ENUMS = ("Enum", "IntEnum", "StrEnum", "Flag", "IntFlag")
-_MAKERS = {  # text_objects.py stands in for each
+_MAKERS = {  # objects.py stands in for each
     "collections": ("namedtuple",),
     "dataclasses": ("dataclass", "field", "replace"),
     "enum": (*ENUMS, "auto", "unique"),
@@ -46,6 +58,63 @@ _PURE = {
 _DTYPES = {int, float, bool}.union(*((x, x.__name__) for x in np.sctypeDict.values() if id(x) in _PURE))
 
 
+Scope = ChainMap[str, object]
+HostCall = Callable[["TextFunction", list[object], dict[str, object]], object]
+
+
+class AllowList(Policy):
+    """For a kernel read from text."""
+
+    can_debug = False  # it gets the verdict that it would without the `breakpoint()`
+
+    def attribute(self, inputs: Inputs, owner: object, name: str) -> object:
+        return safe_attribute(owner, name, inputs.writer.span)
+
+    def module(self, name: str, span: Span, member: str = "") -> object:
+        return known(safe_import(name), span)
+
+    def function(self, inputs: Inputs, thing: object) -> Function | None:
+        """Only the text's own functions: a live one would show it the globals of its module."""
+        if not isinstance(thing, TextFunction):
+            return None
+        thing.source.check_syntax()
+        defaults = {name: known(value, None) for name, value in thing.defaults.items()}
+
+        def find(name: str) -> object:
+            return lookup(thing.scope, name, inputs.writer.span)
+
+        return Function(thing.source, find, defaults, lambda: list(thing.scope), origin=thing)
+
+
+@dataclass(eq=False)
+class TextFunction(Restricted):
+    """A `def` or `lambda` read from text. `compile_kernel` takes it as a kernel; nothing ever executes it."""
+
+    policy = AllowList()
+    source: FunctionSource
+    scope: Scope
+    defaults: dict[str, object]
+    interpret: HostCall  # with a budget of its own
+    dialect: str = "ctx"
+    signatures: tuple[object, ...] = ()
+    options: dict[str, object] = field(default_factory=dict)  # as given to `jit`
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def device(self) -> bool:
+        return bool(self.options.get("device"))
+
+    def __repr__(self) -> str:
+        return f"<function {self.name}>"
+
+    def evaluate(self, *args: object, before: Iterable[object] = (), keywords: dict | None = None) -> object:
+        """Call it as host code, such as `lambda inp, out: out.size`. Of an array it sees only the shape."""
+        return self.interpret(self, [*before, *map(shapes_of, args)], dict(keywords or {}))
+
+
 @dataclass(eq=False)
 class Unknown:
     """A value that only running the file would give. Using it raises `error`."""
@@ -58,7 +127,7 @@ class Namespace:
     """An object that is only its attributes: a class, an instance, a package, an array's shape."""
 
     name: str
-    contents: dict[str, Any] = field(default_factory=dict)
+    contents: MutableMapping[str, Any] = field(default_factory=dict)
     fallback: Any = None
     kind: str = ""  # "class", "instance" or "module" if the file made it, and so can change it
 
@@ -78,13 +147,15 @@ class Member:
     """A function of a class that is "static", "class" or a "property"."""
 
     kind: str
-    function: Any
+    function: object
 
 
-class Partial(functools.partial):
+class Partial(functools.partial, Restricted):
     """A function with some arguments given, or a bound method. The front end reads it; Python cannot call it."""
 
-    def __new__(cls, function: Any, /, *args: Any, **keywords: Any) -> Partial:
+    policy = AllowList()
+
+    def __new__(cls, function: object, /, *args: object, **keywords: object) -> Partial:
         made = super().__new__(cls, bool)  # the constructor wants a callable, and ours are not
         made.__dict__.update(function=function, given=args, named=keywords)
         return made
@@ -93,13 +164,13 @@ class Partial(functools.partial):
     args = property(lambda self: self.given)
     keywords = property(lambda self: self.named)
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *args: object, **keywords: object) -> NoReturn:
         raise TypeError("a function that was read from text cannot be run")
 
     def __repr__(self) -> str:
         return "<partial function>"
 
-    def evaluate(self, *args: Any) -> Any:
+    def evaluate(self, *args: object) -> object:
         return self.func.evaluate(*args, before=self.args, keywords=self.keywords)
 
 
@@ -108,15 +179,28 @@ class Jit:
     """`cuda.jit` or `numba.njit`, with any options that it has been given."""
 
     dialect: str
-    options: dict[str, Any] = field(default_factory=dict)
-    signatures: tuple[Any, ...] = ()
+    options: dict[str, object] = field(default_factory=dict)
+    signatures: tuple[object, ...] = ()
 
 
-def _cuda() -> Namespace:
-    return Namespace("cuda", {"jit": Jit("cuda")}, import_module(f"{CUDA_PACKAGE}.names"))
+def shapes_of(thing: object) -> object:
+    """`thing`, with only the shape and dtype of each array in it."""
+    if isinstance(thing, dict):
+        return {key: shapes_of(part) for key, part in thing.items()}
+    if isinstance(thing, tuple | list):
+        return tuple(map(shapes_of, thing))
+    if not is_array(thing):
+        return thing
+    shape, dtype = tuple(thing.shape), thing.dtype
+    sizes = {"shape": shape, "size": math.prod(shape), "ndim": len(shape), "itemsize": dtype.itemsize}
+    return Namespace("array", sizes | {"dtype": dtype})
 
 
-def safe_import(name: str) -> Any:
+def _unavailable(what: str, span: Span | None = None) -> KernelError:
+    return errors.unsupported(span, f"{what} is not available to a kernel read from text")
+
+
+def safe_import(name: str) -> object:
     """What `import name` gives. Only modules that kernels use are really imported."""
     top, *path = name.split(".")
     if name in _MODULES:
@@ -125,49 +209,38 @@ def safe_import(name: str) -> Any:
         limits = {key: getattr(sys.float_info, key) for key in ("max", "min", "epsilon")}
         return Namespace(name, {"maxsize": sys.maxsize, "float_info": Namespace("float_info", limits)})
     if name in _MAKERS:
-        rest = Unknown(
-            errors.unsupported(None, f"this part of `{name}` is not available to a kernel read from text")
-        )
+        rest = Unknown(_unavailable(f"this part of `{name}`"))
         return Namespace(name, {key: Maker(key) for key in _MAKERS[name]}, rest)
     if top in _CUDA_OWNERS:
         module: Any = Namespace(top)
         for part in path:
             module = module if isinstance(module, Unknown) else _package_member(module, part)
         return module
-    return Unknown(
-        errors.unsupported(None, f"the module `{name}` is not available to a kernel read from text")
-    )
+    return Unknown(_unavailable(f"the module `{name}`"))
 
 
-def _package_member(package: Namespace, name: str) -> Any:
+def _package_member(package: Namespace, name: str) -> object:
     if name == "cuda":
-        return _cuda()
+        return Namespace("cuda", {"jit": Jit("cuda")}, names)
     if package.name == "numba" and name in ("jit", "njit"):
         return Jit("ctx", {"device": True})
     if (package.name, name) in (("numba", "types"), ("optimumai", "kernels"), ("optimumai", "grading")):
         return package
     if (package.name, name) == ("optimumai", "KernelWorkbench"):
         return Maker(name)
-    if package.name in ("numba", "cuda") and hasattr(_cuda().fallback, name):
-        return safe_attribute(_cuda().fallback, name, None)
-    return Unknown(
-        errors.unsupported(None, f"`{package.name}.{name}` is not available to a kernel read from text")
-    )
+    if package.name in ("numba", "cuda") and name in _PUBLIC[names]:
+        return safe_attribute(names, name, None)
+    return Unknown(_unavailable(f"`{package.name}.{name}`"))
 
 
-def is_ours(function: Any) -> bool:
-    """Whether a live function is one of the cuda dialect's own device functions."""
-    return str(function.__module__).startswith(CUDA_PACKAGE)
-
-
-def _is_open(owner: Any) -> bool:
+def _is_open(owner: object) -> bool:
     if isinstance(owner, ModuleType):
-        return owner.__name__ in _MODULES or owner.__name__.startswith(CUDA_PACKAGE)
+        return owner.__name__ in _MODULES or owner in _PUBLIC
     home = owner.__module__ if isinstance(owner, type) else type(owner).__module__
     return isinstance(owner, np.dtype | np.finfo | np.iinfo) or home.startswith(CUDA_PACKAGE)
 
 
-def safe_attribute(owner: Any, name: str, span: Span | None, call: Callable[..., Any] | None = None) -> Any:
+def safe_attribute(owner: object, name: str, span: Span | None, call: HostCall | None = None) -> object:
     """`getattr`, which raises AttributeError as usual, and Unsupported for anything out of bounds.
 
     `call(function, args, keywords)` runs a property within the caller's budget.
@@ -192,48 +265,50 @@ def safe_attribute(owner: Any, name: str, span: Span | None, call: Callable[...,
         owner = known(owner.fallback, span)
     # Looking in a module's own dict imports nothing, as NumPy's lazy submodules would.
     if _is_open(owner) and not name.startswith("_"):
-        if owner is np and name not in vars(np):
+        if isinstance(owner, ModuleType) and name not in _PUBLIC.get(owner, vars(owner)):
             raise AttributeError(name)
         thing = getattr(owner, name)
         if _is_open(thing) if isinstance(thing, ModuleType) else not isinstance(thing, list | dict | set):
             return thing
-    raise errors.unsupported(span, f"`.{name}` is not available to a kernel read from text")
+    raise _unavailable(f"`.{name}`", span)
 
 
-def _bound(member: Any, owner: Namespace, kind: Namespace, call: Callable[..., Any] | None) -> Any:
+def _bound(member: object, owner: Namespace, kind: Namespace, call: HostCall | None) -> object:
     """What a member of the class `kind` is when it is read from `owner`."""
     if not isinstance(member, Member):
-        return Partial(member, owner) if owner is not kind and hasattr(member, "as_function") else member
+        return Partial(member, owner) if owner is not kind and isinstance(member, TextFunction) else member
     if member.kind != "property":
         return member.function if member.kind == "static" else Partial(member.function, kind)
-    if owner is kind or not hasattr(member.function, "as_function"):
+    if owner is kind or not isinstance(member.function, TextFunction):
         raise AttributeError("property")
     return call(member.function, [owner], {}) if call else member.function.evaluate(owner)
 
 
-def known(thing: Any, span: Span | None) -> Any:
+def known(thing: object, span: Span | None) -> Any:
     if not isinstance(thing, Unknown):
         return thing
     finding = thing.error.findings[0]
     raise thing.error if finding.line else errors.unsupported(span, finding.message, finding.hint)
 
 
-def builtin(name: str) -> Any:
-    """Raises KeyError. Naming one is harmless: only those in a table of pure functions are ever called."""
+def lookup(scope: Scope, name: str, span: Span) -> object:
+    """Raises KeyError. Naming a built-in is harmless: only those in a table of pure functions are ever called."""
+    if name in scope:
+        return known(scope[name], span)
     if name.startswith("_"):
         raise KeyError(name)
     return vars(builtins)[name]
 
 
-def is_numba_type(thing: Any) -> bool:
+def is_numba_type(thing: object) -> bool:
     return type(thing).__module__ == f"{CUDA_PACKAGE}.types"
 
 
-def signatures(given: Any) -> tuple[Any, ...]:
-    return tuple(import_module(f"{CUDA_PACKAGE}.types").parse_signatures(given))
+def signatures(given: object) -> tuple[object, ...]:
+    return tuple(types.parse_signatures(given))
 
 
-def is_pure(callee: Any, args: list[Any], keywords: dict[str, Any]) -> bool:
+def is_pure(callee: object, args: list[Any], keywords: dict[str, object]) -> bool:
     """Whether a call changes nothing, calls nothing else, and takes time bounded by its arguments' size."""
     if callee is dict or is_numba_type(callee):
         return True
@@ -242,9 +317,8 @@ def is_pure(callee: Any, args: list[Any], keywords: dict[str, Any]) -> bool:
     if callee is round:
         return all(abs(digits) < 400 for digits in args[1:])
     if callee in (sum, math.prod, math.lcm):
-        return all(
-            is_number(x) for arg in args for x in (arg if isinstance(arg, list | tuple | range) else [arg])
-        )
+        groups = (arg if isinstance(arg, list | tuple | range) else [arg] for arg in args)
+        return all(is_number(x) for group in groups for x in group)
     if callee in (np.array, np.asarray, np.dtype, np.prod) or "dtype" in keywords:
         dtype = keywords.get("dtype", args[-1] if len(args) > 1 or callee is np.dtype else float)
         is_name = isinstance(dtype, np.dtype) or (isinstance(dtype, type | str) and dtype in _DTYPES)

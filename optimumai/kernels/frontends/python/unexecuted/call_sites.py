@@ -7,25 +7,25 @@ tell which way the file goes, it goes every way once, and what differs between t
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
-from optimumai.kernels.frontends.python.unexecuted.allow_list import Unknown
-from optimumai.kernels.frontends.python.unexecuted.interpreter import Interpreter, Scope, TextFunction
+from optimumai.kernels.frontends.python.unexecuted.allow_list import Scope, TextFunction, Unknown
+from optimumai.kernels.frontends.python.unexecuted.interpreter import Interpreter
 from optimumai.kernels.frontends.python.unexecuted.modules import Reader, TextModule
 
 _MAX_ROUNDS = 64  # of one loop
 _MAX_VISITS = 50_000
 _MAX_DEPTH = 60
-_COMPREHENSIONS = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 @dataclass(frozen=True)
-class Call:
+class CallSite:
     """Its names are right only until the next call is asked for."""
 
     node: ast.Call
@@ -36,18 +36,17 @@ class Call:
     def span(self) -> Span:
         return self.module.span(self.node)
 
-    def arguments(self, parameters: tuple[str, ...]) -> dict[str, Any]:
+    def arguments(self, parameters: tuple[str, ...]) -> dict[str, object]:
         """By parameter. One that cannot be known is an `Unknown`; so are all that an unknown `*` may give."""
-        return _arguments(
-            Interpreter(self.module.filename, self.module.lines), self.node, self.scope, parameters
-        )
+        host = Interpreter(self.module.filename, self.module.lines)
+        return _arguments(host, self.node, self.scope, parameters)
 
 
 def called_name(node: ast.AST) -> str:
     return getattr(node.func, "attr", getattr(node.func, "id", "")) if isinstance(node, ast.Call) else ""
 
 
-def calls_to(module: TextModule, name: str) -> Iterator[Call]:
+def calls_to(module: TextModule, name: str) -> Iterator[CallSite]:
     tracer = _Tracer(module, name)
     return tracer.follow(module.tree.body, tracer.scope, 0)
 
@@ -61,10 +60,10 @@ def _value(host: Interpreter, node: ast.expr, scope: Scope) -> Any:
 
 
 def _arguments(
-    host: Interpreter, call: ast.Call, scope: Scope, parameters: tuple[str, ...]
-) -> dict[str, Any]:
-    positional: list[Any] = []
-    given: dict[str, Any] = {}
+    host: Interpreter, call: ast.Call, scope: Scope, parameters: Sequence[str]
+) -> dict[str, object]:
+    positional: list[object] = []
+    given: dict[str, object] = {}
     rest = None
     for node in call.args[: len(parameters)]:
         if not isinstance(node, ast.Starred):
@@ -105,13 +104,13 @@ class _Tracer(Reader):
             self.called[node] = set(map(called_name, ast.walk(node)))
         return not self.leads.isdisjoint(self.called[node])
 
-    def _count(self, node: Any, depth: int) -> None:
+    def _count(self, node: ast.AST, depth: int) -> None:
         self.visits += 1
         if self.visits > _MAX_VISITS or depth > _MAX_DEPTH:
             message = f"the code around `{self.target}` is too long or too deeply nested to follow"
             raise errors.too_large(self.module.span(node), message, "Call it from the top level of the file.")
 
-    def follow(self, body: list[ast.stmt], scope: Scope, depth: int) -> Iterator[Call]:
+    def follow(self, body: list[ast.stmt], scope: Scope, depth: int) -> Iterator[CallSite]:
         for statement in body:
             if depth:
                 self._count(statement, depth)
@@ -130,7 +129,9 @@ class _Tracer(Reader):
             else:
                 self.take(statement, scope)
 
-    def _branches(self, statement: ast.If | ast.For | ast.While, scope: Scope, depth: int) -> Iterator[Call]:
+    def _branches(
+        self, statement: ast.If | ast.For | ast.While, scope: Scope, depth: int
+    ) -> Iterator[CallSite]:
         head = statement.iter if isinstance(statement, ast.For) else statement.test
         yield from self._within(head, scope, depth)
         if isinstance(statement, ast.If):
@@ -152,25 +153,22 @@ class _Tracer(Reader):
             yield from self.follow(body, scope, depth)
             self.forget(statement, scope, refusal)
 
-    def _items(self, node: ast.expr, scope: Scope) -> list[Any] | None:
+    def _items(self, node: ast.expr, scope: Scope) -> list[object] | None:
         items = _value(self.interpreter, node, scope)
-        return (
-            list(items)
-            if isinstance(items, tuple | list | range | dict) and len(items) <= _MAX_ROUNDS
-            else None
-        )
+        is_short = isinstance(items, tuple | list | range | dict) and len(items) <= _MAX_ROUNDS
+        return list(items) if is_short else None
 
-    def _bind(self, target: ast.expr, item: Any, scope: Scope) -> None:
+    def _bind(self, target: ast.expr, item: object, scope: Scope) -> None:
         try:
             self.interpreter.assign(target, item, scope)
         except (KernelError, TypeError, ValueError, LookupError):
             self.forget(target, scope, self.interpreter.refusal(target))
 
-    def _within(self, node: ast.AST, scope: Scope, depth: int) -> Iterator[Call]:
+    def _within(self, node: ast.AST, scope: Scope, depth: int) -> Iterator[CallSite]:
         if isinstance(node, ast.Lambda) or not self._leads(node):
             return
         self._count(node, depth)
-        if isinstance(node, _COMPREHENSIONS):
+        if isinstance(node, Comprehension):
             yield from self._comprehension(node, scope.new_child(), depth + 1)
             return
         for child in ast.iter_child_nodes(node):
@@ -180,9 +178,9 @@ class _Tracer(Reader):
             if isinstance(function, TextFunction) and function.source.lines is self.module.lines:
                 yield from self._inside(function, node, scope, depth + 1)
             elif called_name(node) == self.target:
-                yield Call(node, scope, self.module)
+                yield CallSite(node, scope, self.module)
 
-    def _comprehension(self, node: Any, scope: Scope, depth: int) -> Iterator[Call]:
+    def _comprehension(self, node: Comprehension, scope: Scope, depth: int) -> Iterator[CallSite]:
         first = node.generators[0]
         items = self._items(first.iter, scope) if len(node.generators) == 1 and not first.ifs else None
         for clause in node.generators:
@@ -192,19 +190,16 @@ class _Tracer(Reader):
                 self._bind(first.target, item, scope)
             yield from self._within(node.value if isinstance(node, ast.DictComp) else node.elt, scope, depth)
 
-    def _inside(self, function: TextFunction, call: ast.Call, scope: Scope, depth: int) -> Iterator[Call]:
+    def _inside(self, function: TextFunction, call: ast.Call, scope: Scope, depth: int) -> Iterator[CallSite]:
         node = function.source.node
         if not isinstance(node, ast.FunctionDef):
             return
-        named = tuple(arg.arg for arg in node.args.posonlyargs + node.args.args)
-        given = _arguments(self.interpreter, call, scope, named)
+        given = _arguments(self.interpreter, call, scope, function.source.positional)
         unknown = Unknown(self.interpreter.refusal(call))
         values = {name: (function.defaults | given).get(name, unknown) for name in function.source.parameters}
         if node.args.kwarg and all(keyword.arg for keyword in call.keywords):
             values[node.args.kwarg.arg] = {key: value for key, value in given.items() if key not in values}
         for statement in ast.walk(node):
             if isinstance(statement, ast.Global):
-                self.scope.update(
-                    dict.fromkeys(statement.names, Unknown(self.interpreter.refusal(statement)))
-                )
+                self.scope |= dict.fromkeys(statement.names, Unknown(self.interpreter.refusal(statement)))
         yield from self.follow(node.body, function.scope.new_child(values), depth)

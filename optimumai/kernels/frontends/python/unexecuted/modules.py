@@ -1,6 +1,6 @@
 """Kernels, helpers and constants from a file's text, which is never executed.
 
-The top level is interpreted in order by `host`. A statement that it cannot follow (most host code) costs only
+The top level is interpreted in order by `Interpreter`. A statement that it cannot follow (most host code) costs only
 the names that the statement could change: they become unknown, and using one is an error that names the line.
 """
 
@@ -19,17 +19,11 @@ import numpy as np
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
-from optimumai.kernels.frontends.python.source import assigned_names, parse
-from optimumai.kernels.frontends.python.unexecuted.allow_list import Namespace, Partial, Unknown, safe_import
-from optimumai.kernels.frontends.python.unexecuted.interpreter import (
-    MAX_HOST_STEPS,
-    Interpreter,
-    Leave,
-    Scope,
-    TextFunction,
-)
-
-__all__ = ["TextFunction", "TextModule"]
+from optimumai.kernels.frontends.python.source import assigned_names, parse, span_in
+from optimumai.kernels.frontends.python.unexecuted import allow_list
+from optimumai.kernels.frontends.python.unexecuted.allow_list import Namespace, Partial, Scope, Unknown
+from optimumai.kernels.frontends.python.unexecuted.host import MAX_HOST_STEPS
+from optimumai.kernels.frontends.python.unexecuted.interpreter import Interpreter, Leave
 
 MAX_SOURCE_CHARACTERS = 1_000_000
 _MAX_FILE_STEPS = 8 * MAX_HOST_STEPS
@@ -49,9 +43,8 @@ class TextModule:
     ) -> None:
         self.neighbours = {} if neighbours is None else neighbours
         if len(source) > MAX_SOURCE_CHARACTERS:
-            raise errors.too_large(
-                None, f"{filename} has more than {MAX_SOURCE_CHARACTERS:,} characters of code"
-            )
+            message = f"{filename} has more than {MAX_SOURCE_CHARACTERS:,} characters of code"
+            raise errors.too_large(None, message)
         source = source.removeprefix("\ufeff")
         self.filename = filename
         self.lines = io.StringIO(source, newline=None).readlines()
@@ -70,7 +63,7 @@ class TextModule:
             raise errors.too_large(None, f"the code in {self.filename} is nested too deeply") from None
 
     def span(self, node: ast.AST) -> Span:
-        return Interpreter(self.filename, self.lines).span(node)
+        return span_in(self.filename, self.lines, getattr(node, "lineno", 1))
 
     def value_of(self, node: ast.expr | str, line: int | None = None) -> Any:
         """An expression's value, with names bound as they are just before `line` (by default, at the end)."""
@@ -101,14 +94,14 @@ class Reader:
     def read(self) -> Scope:
         return self._block(self.module.tree.body, self.scope)
 
-    def _load(self, name: str) -> Any:
-        module = safe_import(name)
+    def _load(self, name: str) -> object:
+        module = allow_list.safe_import(name)
         if not isinstance(module, Unknown) or name not in self.module.neighbours:
             return module
         if name not in self.imported and len(self.imported) < _MAX_IMPORTS:
             reader = Reader(self.module.neighbours[name])
             reader.imported, reader.scope["__name__"] = self.imported, name
-            self.imported[name] = Namespace(f"module {name}", reader.scope.maps[0], kind="module")  # type: ignore[arg-type]
+            self.imported[name] = Namespace(f"module {name}", reader.scope.maps[0], kind="module")
             reader.read()
         return self.imported.get(name, module)
 
@@ -133,14 +126,13 @@ class Reader:
         parameters = [x.arg for x in ast.walk(function.args) if isinstance(x, ast.arg)]
         return self._block(function.body, scope.new_child(dict.fromkeys(parameters, unknown)))
 
-    def _enter(self, statement: Any, scope: Scope) -> Scope:
+    def _enter(self, statement: ast.stmt, scope: Scope) -> Scope:
         """Follow the branch that holds the line."""
         handlers = [handler.body for handler in getattr(statement, "handlers", ())]
         for body in [getattr(statement, name, None) for name in ("body", "orelse", "finalbody")] + handlers:
             if body and body[0].lineno <= (self.line or 0) <= body[-1].end_lineno:
-                if not isinstance(statement, ast.If | ast.Try | ast.With) or (
-                    handlers and body is not statement.body
-                ):
+                runs_once = isinstance(statement, ast.If | ast.Try | ast.With)
+                if not runs_once or (handlers and body is not getattr(statement, "body", None)):
                     self.forget(statement, scope, self.interpreter.refusal(statement))
                 return self._block(body, scope)
         return scope
@@ -205,9 +197,8 @@ class Reader:
         if touched:
             self.changes += 1  # looking for aliases is slow, so past a limit every list is taken for one
             parts = {name: _mutable_parts(value) for name, value in scope.items()}
-            assigned.update(
-                name for name, ids in parts.items() if touched & ids or (ids and self.changes > _MAX_CHANGES)
-            )
+            suspects_all = self.changes > _MAX_CHANGES
+            assigned.update(name for name, ids in parts.items() if touched & ids or (ids and suspects_all))
         scope.update(dict.fromkeys(assigned, Unknown(error.with_traceback(None))))
 
     def _effects(self, node: ast.AST, scope: Scope) -> _Effects:
@@ -233,11 +224,13 @@ class Reader:
         """Whether it calls a method of the file's classes, or a neighbour's function, that changes nothing."""
         if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
             return False
-        owner, found = scope.get(_root_name(node.func)), list(self.methods.get(node.func.attr, ()))
+        owner, found = scope.get(_root_name(node.func)), list[ast.AST](self.methods.get(node.func.attr, ()))
         if not isinstance(owner, Namespace | tuple):
             return False
-        if isinstance(function := getattr(owner, "contents", {}).get(node.func.attr), TextFunction):
-            found.append(function.source.node)  # type: ignore[arg-type]
+        if isinstance(
+            function := getattr(owner, "contents", {}).get(node.func.attr), allow_list.TextFunction
+        ):
+            found.append(function.source.node)
         every = [self._effects(function, scope) for function in found]
         return bool(every) and not any(x.changed_parameters or x.declared_global for x in every)
 
@@ -252,9 +245,8 @@ class Reader:
             if changed and (spec.vararg or spec.kwarg or any(isinstance(x, ast.Starred) for x in call.args)):
                 return every
             given = [*zip((x.arg for x in spec.posonlyargs + spec.args), call.args, strict=False)]
-            return [
-                value for key, value in given + [(x.arg, x.value) for x in call.keywords] if key in changed
-            ]
+            named = [x.value for x in call.keywords if x.arg in changed]
+            return [value for key, value in given if key in changed] + named
         if scope.get(root) is np:
             return every * (name in _NUMPY_IN_PLACE or any(keyword.arg == "out" for keyword in call.keywords))
         return every * (root in scope and scope[root] is not math)  # Python's own functions change nothing
@@ -278,7 +270,7 @@ def _only_defines(statement: ast.Try) -> bool:
     )
 
 
-def _prints(statement: Any) -> bool:
+def _prints(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Expr) and _root_name(getattr(statement.value, "func", None)) == "print"
 
 
@@ -301,13 +293,13 @@ def _mutable_parts(value: Any) -> set[int]:
     return found
 
 
-def _root_name(node: Any) -> str:
+def _root_name(node: ast.AST | None) -> str:
     while isinstance(node, ast.Subscript | ast.Attribute):
         node = node.value
     return getattr(node, "id", "")
 
 
-def _changed_name(node: Any) -> str:
+def _changed_name(node: ast.AST) -> str:
     """The name whose object `node` may change in place, if any."""
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
         return "" if node.func.attr in _READING_METHODS else _root_name(node.func)

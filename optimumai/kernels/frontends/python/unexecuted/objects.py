@@ -9,24 +9,15 @@ from __future__ import annotations
 
 import ast
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from optimumai.kernels.diagnostics.findings import KernelError
-from optimumai.kernels.frontends.python.core.inputs import is_number
-from optimumai.kernels.frontends.python.source import assigned_names
+from optimumai.kernels.frontends.python.core.containers import is_record
+from optimumai.kernels.frontends.python.core.scalars import is_number
 from optimumai.kernels.frontends.python.unexecuted import allow_list
-from optimumai.kernels.frontends.python.unexecuted.allow_list import (
-    Maker,
-    Member,
-    Namespace,
-    Partial,
-    Unknown,
-)
-
-if TYPE_CHECKING:
-    from optimumai.kernels.frontends.python.unexecuted.interpreter import Interpreter, Scope
+from optimumai.kernels.frontends.python.unexecuted.allow_list import Maker, Namespace, Partial, Unknown
+from optimumai.kernels.frontends.python.unexecuted.host import Host
 
 _ENUMS = {Maker(name): getattr(enum, name) for name in allow_list.ENUMS}
 _DECORATORS = {staticmethod: "static", classmethod: "class", property: "property"}
@@ -38,15 +29,22 @@ _REQUIRED = object()
 
 @dataclass(eq=False)
 class _Factory:
-    function: Any
+    function: object
 
 
-def define_class(host: Interpreter, node: ast.ClassDef, scope: Scope) -> Any:
-    bases = [base for base in (host.run(base, scope) for base in node.bases) if base is not object]
-    methods = [x.name for x in node.body if isinstance(x, ast.FunctionDef)]
-    if node.keywords or {name for name in methods if name.endswith("__")} - _SPECIAL_METHODS:
+def check_class(host: Host, node: ast.ClassDef) -> None:
+    if node.keywords or {name for name in _methods(node) if name.endswith("__")} - _SPECIAL_METHODS:
         raise host.refusal(node)
-    members = _members(host, node, scope)
+
+
+def _methods(node: ast.ClassDef) -> list[str]:
+    return [x.name for x in node.body if isinstance(x, ast.FunctionDef)]
+
+
+def new_class(
+    host: Host, node: ast.ClassDef, bases: list[Any], members: dict, decorators: Iterable
+) -> object:
+    methods = _methods(node)
     annotated = [
         x.target.id
         for x in node.body
@@ -68,7 +66,7 @@ def define_class(host: Interpreter, node: ast.ClassDef, scope: Scope) -> Any:
             made = Namespace(f"class {node.name}", inherited | members, kind="class")
         case _:
             raise host.refusal(node)
-    for decorator in (host.run(x, scope) for x in node.decorator_list):
+    for decorator in decorators:
         if decorator == Maker("dataclass") and isinstance(made, Namespace):
             made.contents[_FIELDS] = made.contents.get(_FIELDS, {}) | fields
         elif decorator != Maker("unique"):
@@ -76,36 +74,7 @@ def define_class(host: Interpreter, node: ast.ClassDef, scope: Scope) -> Any:
     return made
 
 
-def _members(host: Interpreter, node: ast.ClassDef, scope: Scope) -> dict[str, Any]:
-    """A line of the class that cannot be followed costs only the names that it sets."""
-    inner = scope.new_child()
-    for statement in node.body:
-        try:
-            if isinstance(statement, ast.FunctionDef):
-                host.define(statement, inner, sees=scope)
-            else:
-                host.run(statement, inner)
-        except KernelError as error:
-            inner.update(dict.fromkeys(assigned_names([statement]), Unknown(error)))
-    return dict(inner.maps[0])
-
-
-def attribute(host: Interpreter, node: ast.Attribute, owner: Any) -> Any:
-    """NotImplemented unless `owner` is a named tuple, which a kernel reads by other means."""
-    if not (isinstance(owner, tuple) and is_record(type(owner))):
-        return NotImplemented
-    fields = dict(zip(owner._fields, owner, strict=True))  # type: ignore[attr-defined]
-    if node.attr in ("_replace", "_asdict"):
-        return Partial(type(owner) if node.attr == "_replace" else dict, **fields)
-    view = Namespace(type(owner).__name__, fields, getattr(owner, "_methods", None), "instance")
-    return allow_list.safe_attribute(view, node.attr, host.span(node), host.call)
-
-
-def is_record(kind: Any) -> bool:
-    return isinstance(kind, type) and issubclass(kind, tuple) and hasattr(kind, "_fields")
-
-
-def call(host: Interpreter, node: Any, callee: Any, args: list[Any], keywords: dict[str, Any]) -> Any:
+def call(host: Host, node: ast.AST, callee: Any, args: list, keywords: dict) -> object:
     """NotImplemented unless `callee` is one of this module's things."""
     if isinstance(callee, Partial):
         return host.apply(node, callee.func, [*callee.args, *args], callee.keywords | keywords)
@@ -117,17 +86,17 @@ def call(host: Interpreter, node: Any, callee: Any, args: list[Any], keywords: d
         return _instance(host, node, callee, args, keywords)
     if is_record(callee):
         fields = dict.fromkeys(callee._fields, _REQUIRED) | callee._field_defaults
-        return callee(_matched(callee.__name__, fields, args, keywords).values())
+        return tuple.__new__(callee, _matched(callee.__name__, fields, args, keywords).values())
     if isinstance(callee, enum.EnumType) and len(args) == 1 and not keywords:
         return callee(args[0])
     if isinstance(callee, type) and callee in _DECORATORS and len(args) == 1:
-        return Member(_DECORATORS[callee], args[0])
+        return allow_list.Member(_DECORATORS[callee], args[0])
     return NotImplemented
 
 
 def _instance(
-    host: Interpreter, node: Any, kind: Namespace, args: list[Any], keywords: dict[str, Any]
-) -> Any:
+    host: Host, node: ast.AST, kind: Namespace, args: list[object], keywords: dict[str, object]
+) -> object:
     made = Namespace(kind.name.removeprefix("class ") + " object", {}, kind, "instance")
     if "__init__" in kind.contents:
         host.apply(node, allow_list.known(kind.contents["__init__"], None), [made, *args], keywords)
@@ -139,29 +108,33 @@ def _instance(
     return made
 
 
-def _matched(name: str, fields: dict[str, Any], args: list[Any], keywords: dict[str, Any]) -> dict[str, Any]:
+def _matched(
+    name: str, fields: dict[str, object], args: list[object], keywords: dict[str, object]
+) -> dict[str, object]:
     given = fields | dict(zip(fields, args, strict=False)) | keywords
     if len(args) > len(fields) or len(given) > len(fields) or any(x is _REQUIRED for x in given.values()):
         raise TypeError(f"{name} takes {', '.join(fields) or 'no arguments'}")
     return given
 
 
-def _replace(host: Interpreter, node: Any, old: Namespace, /, **changes: Any) -> Any:
+def _replace(host: Host, node: ast.AST, old: Namespace, /, **changes: object) -> object:
     values = {name: old.contents[name] for name in old.fallback.contents[_FIELDS]}
     return _instance(host, node, old.fallback, [], values | changes)
 
 
-def _field(host: Interpreter, node: Any, /, default: Any = _REQUIRED, **options: Any) -> Any:
+def _field(host: Host, node: ast.AST, /, default: object = _REQUIRED, **options: object) -> object:
     if "default_factory" in options:
         return _Factory(options["default_factory"])
     return Unknown(host.refusal(node)) if options.get("init") is False and default is _REQUIRED else default
 
 
-def _names(given: Any) -> list[Any]:
+def _names(given: Iterable) -> list:
     return given.replace(",", " ").split() if isinstance(given, str) else list(given)
 
 
-def _named_tuple(host: Interpreter, node: Any, name: str, field_names: Any, defaults: Any = None) -> Any:
+def _named_tuple(
+    host: Host, node: ast.AST, name: str, field_names: Iterable, defaults: Sequence = ()
+) -> object:
     """Its fields are not Python attributes, or one called `evaluate` could pass for a method of ours."""
     fields = tuple(map(str, _names(field_names)))
     host.spend(node, _STEPS_FOR_A_TYPE * (1 + len(fields)))
@@ -169,7 +142,7 @@ def _named_tuple(host: Interpreter, node: Any, name: str, field_names: Any, defa
     return type(name, (tuple,), {"_fields": fields, "_field_defaults": last, "__slots__": ()})
 
 
-def _enum(base: Maker, host: Interpreter, node: Any, name: str, names: Any) -> Any:
+def _enum(base: Maker, host: Host, node: ast.AST, name: str, names: Iterable) -> object:
     pairs = names.items() if isinstance(names, dict) else _names(names)
     members = [(x, Maker("auto")) if isinstance(x, str) else x for x in pairs]
     host.spend(node, _STEPS_FOR_A_TYPE * (1 + len(members)))
@@ -179,41 +152,41 @@ def _enum(base: Maker, host: Interpreter, node: Any, name: str, names: Any) -> A
     return _ENUMS[base](name, [(key, enum.auto() if type(x) is Maker else x) for key, x in members])
 
 
-def _is_data(value: Any) -> bool:
+def _is_data(value: object) -> bool:
     if isinstance(value, tuple):
         return all(is_number(x) or isinstance(x, str) for x in value)
     return is_number(value) or isinstance(value, str) or value == Maker("auto")
 
 
-def _partial(host: Interpreter, node: Any, function: Any, /, *args: Any, **keywords: Any) -> Partial:
+def _partial(host: Host, node: ast.AST, function: object, /, *args: object, **keywords: object) -> Partial:
     if isinstance(function, Partial):
         function, args, keywords = function.func, (*function.args, *args), function.keywords | keywords
     return Partial(function, *args, **keywords)
 
 
-def _unchanged(host: Interpreter, node: Any, /, *args: Any, **options: Any) -> Any:
+def _unchanged(host: Host, node: ast.AST, /, *args: object, **options: object) -> object:
     """A decorator that does not alter a function's results, with or without its options."""
-    return args[0] if args and hasattr(args[0], "as_function") else Maker("cache")
+    return args[0] if args and isinstance(args[0], allow_list.TextFunction) else Maker("cache")
 
 
-def _dataclass(host: Interpreter, node: Any, /, **options: Any) -> Maker:
+def _dataclass(host: Host, node: ast.AST, /, **options: object) -> Maker:
     return Maker("dataclass")
 
 
-def _simple_namespace(host: Interpreter, node: Any, /, **contents: Any) -> Namespace:
+def _simple_namespace(host: Host, node: ast.AST, /, **contents: object) -> Namespace:
     return Namespace("SimpleNamespace object", contents, kind="instance")
 
 
-def _workbench(host: Interpreter, node: Any, /, *args: Any, **options: Any) -> Namespace:
+def _workbench(host: Host, node: ast.AST, /, *args: object, **options: object) -> Namespace:
     """Of a challenge, a file can learn only its name: not its solution."""
     return Namespace("the workbench", {"get_challenge": Maker("get_challenge")}, _unknown(host, node))
 
 
-def _unknown(host: Interpreter, node: Any) -> Unknown:
+def _unknown(host: Host, node: ast.AST) -> Unknown:
     return Unknown(host.refusal(node))
 
 
-_MAKERS: dict[str, Callable[..., Any]] = {
+_MAKERS: dict[str, Callable[..., object]] = {
     "namedtuple": _named_tuple,
     "NamedTuple": lambda host, node, name, pairs: _named_tuple(host, node, name, [x[0] for x in pairs]),
     "dataclass": _dataclass,

@@ -6,7 +6,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -14,38 +14,13 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from optimumai.kernels.frontends.python.running import current
 from optimumai.kernels.ir.views import Range
 from optimumai.kernels.sim.memory.allocations import Array
+from optimumai.kernels.sim.threads.python.accesses import AccessingThread, UntypedView, running_thread
 from optimumai.kernels.sim.threads.python.numbers import Unwritten
-from optimumai.kernels.sim.threads.views import IntView, ThreadView
-
-if TYPE_CHECKING:
-    from optimumai.kernels.sim.threads.python.running import PythonThread
+from optimumai.kernels.sim.threads.views import ThreadView
 
 
-class UntypedView(ThreadView):
-    """An array that was given no dtype. Its cells give it a layout, and each value is also kept exactly as
-    stored."""
-
-    def __init__(self, layout: IntView, exact: dict[int, Any] | None = None) -> None:
-        super().__init__(layout)
-        self.exact = {} if exact is None else exact
-
-    def alike(self, layout: IntView) -> ThreadView:
-        return UntypedView(layout, self.exact)
-
-    def scalar(self, value: Any) -> Any:
-        return value
-
-    def read(self, slot: int) -> Any:
-        return self.exact.get(slot, 0)
-
-    def write(self, slot: int, value: Any) -> None:
-        value = value[()] if isinstance(value, np.ndarray) else value
-        super().write(slot, float(value))
-        self.exact[slot] = value
-
-
-def _thread() -> PythonThread:
-    thread: Any = current()
+def _thread() -> AccessingThread:
+    thread = running_thread()
     if thread is None:
         raise RuntimeError("this array belongs to a launch that has ended")
     return thread
@@ -53,31 +28,16 @@ def _thread() -> PythonThread:
 
 class TrackedArray(NDArrayOperatorsMixin):
     def __init__(self, view: ThreadView | None = None) -> None:
-        self._view: Any = view  # an argument's is set when the launch starts
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._view.shape
-
-    @property
-    def size(self) -> int:
-        return self._view.size
+        if view is not None:  # an argument's is set when the launch starts
+            self._view = view
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
     @property
-    def dtype(self) -> np.dtype:
-        return self._view.dtype
-
-    @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        return self._view.strides
 
     @property
     def T(self) -> TrackedArray:
@@ -95,7 +55,7 @@ class TrackedArray(NDArrayOperatorsMixin):
     def ravel(self) -> TrackedArray:
         return self.reshape(-1)
 
-    def fill(self, value: Any) -> None:
+    def fill(self, value: object) -> None:
         self[...] = value
 
     def __len__(self) -> int:
@@ -103,40 +63,38 @@ class TrackedArray(NDArrayOperatorsMixin):
             raise TypeError("an array with no axes has no length")
         return self.shape[0]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         return (self[(i,)] for i in range(len(self)))
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         thread = _thread()
         found = self._select(thread, key)
         if isinstance(found, TrackedArray):
             return found
-        return Record(self, found) if self._view.dtype.names else thread.load(self._view, found)
+        return TrackedRecord(self, found) if self._view.dtype.names else thread.load(self._view, found)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: Any) -> None:
         thread = _thread()
         found = self._select(thread, key)
-        if not isinstance(found, TrackedArray) and self._view.dtype.names:
+        if isinstance(found, TrackedArray):
+            thread.allow_whole(found._view, copying=True)
+            value = value._read_all() if isinstance(value, TrackedArray) else value
+            value = np.array(value, object) if type(value) is Unwritten else value
+            for index, item in np.ndenumerate(np.broadcast_to(value, found.shape)):
+                thread.store(found._view, index, item)
+        elif self._view.dtype.names:
             for position, name in enumerate(self._view.dtype.names):
-                Record(self, found)[name] = value[position]
-            return
-        if not isinstance(found, TrackedArray):
+                TrackedRecord(self, found)[name] = value[position]
+        else:
             thread.store(self._view, found, value)
-            return
-        thread.allow_whole(found._view, copying=True)
-        value = value._read_all() if isinstance(value, TrackedArray) else value
-        values = np.broadcast_to(np.array(value, object) if type(value) is Unwritten else value, found.shape)
-        for index in np.ndindex(found.shape):
-            thread.store(found._view, index, values[index])
 
-    def _select(self, thread: PythonThread, key: Any) -> TrackedArray | tuple[int, ...]:
+    def _select(self, thread: AccessingThread, key: object) -> TrackedArray | tuple[int, ...]:
         """The index of one element, or else a view."""
         ndim = len(self._view.shape)
         if type(key) is int and key >= 0 and ndim == 1:
             return (key,)
         if isinstance(key, str):
-            fields: Any = self.dtype.fields or {}
-            dtype, offset = fields[key][:2]
+            dtype, offset = dict(self.dtype.fields or {})[key][:2]
             inner = np.empty((), dtype)  # a field may itself be an array
             shape, strides = self.shape + inner.shape, self.strides + inner.strides
             return TrackedArray(self._view.restrided(inner.dtype, offset, shape, strides))
@@ -152,7 +110,7 @@ class TrackedArray(NDArrayOperatorsMixin):
         axes = [_axis(thread, part, extent) for part, extent in zip(parts, self.shape, strict=True)]
         return TrackedArray(self._view.sliced(axes, thread.wraps))
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: np.dtype | None = None, copy: bool | None = None) -> np.ndarray:
         """Use of the whole array reads every element. The copy is read-only, as a store to it would be
         lost."""
         _thread().allow_whole(self._view)
@@ -160,18 +118,16 @@ class TrackedArray(NDArrayOperatorsMixin):
         array.flags.writeable = bool(copy)
         return array
 
-    def _read_all(self, dtype: Any = None) -> np.ndarray:
+    def _read_all(self, dtype: np.dtype | None = None) -> np.ndarray:
         thread = _thread()
         values = [thread.load(self._view, index) for index in np.ndindex(self.shape)]
-        values = [
-            thread.use(x.garbage, "a whole-array operation") if type(x) is Unwritten else x for x in values
-        ]
-        array = np.array(values, dtype or (None if isinstance(self._view, UntypedView) else self.dtype))
+        used = [x.use(x.garbage, "a whole-array operation") if type(x) is Unwritten else x for x in values]
+        array = np.array(used, dtype or (None if isinstance(self._view, UntypedView) else self.dtype))
         return array.reshape(self.shape).copy()
 
     def __array_ufunc__(
-        self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (), **options: Any
-    ) -> Any:
+        self, ufunc: np.ufunc, method: str, *inputs: object, out: tuple = (), **options: object
+    ) -> object:
         if method == "at" and isinstance(inputs[0], TrackedArray):
             raise TypeError(f"a kernel cannot use {ufunc.__name__}.at on an array: use an atomic operation")
         read = TrackedArray._read_all if out else np.asarray  # with `out`, it is the store that is judged
@@ -182,6 +138,8 @@ class TrackedArray(NDArrayOperatorsMixin):
         return out[0] if out else result
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("shape", "size", "dtype", "strides"):
+            return getattr(self._view, name)
         if not name.startswith("_") and name in (self.dtype.names or ()):
             return self[name]
         if name.startswith("_") or not hasattr(np.ndarray, name):
@@ -200,7 +158,7 @@ class TrackedArray(NDArrayOperatorsMixin):
         return repr(np.array(values).reshape(self.shape))
 
 
-class Record:
+class TrackedRecord:
     """One element of an array of records. Only its fields are ever read or written."""
 
     def __init__(self, array: TrackedArray, index: tuple[int, ...]) -> None:
@@ -209,10 +167,10 @@ class Record:
     def _field(self, key: str | int) -> TrackedArray:
         return self._array[key if isinstance(key, str) else self._array.dtype.names[key]]
 
-    def __getitem__(self, key: str | int) -> Any:
+    def __getitem__(self, key: str | int) -> object:
         return self._field(key)[self._index]
 
-    def __setitem__(self, key: str | int, value: Any) -> None:
+    def __setitem__(self, key: str | int, value: object) -> None:
         self._field(key)[self._index] = value
 
     def __getattr__(self, name: str) -> Any:
@@ -223,7 +181,7 @@ class Record:
     __setattr__ = __setitem__
 
 
-def view_of(array: Any, space: str | None = None) -> ThreadView:
+def view_of(array: object, space: str | None = None) -> ThreadView:
     if not isinstance(array, TrackedArray):
         raise TypeError(f"this needs one of the kernel's arrays, not a {type(array).__name__}")
     known: Array = array._view.array
@@ -232,7 +190,7 @@ def view_of(array: Any, space: str | None = None) -> ThreadView:
     return array._view
 
 
-def element_index(thread: PythonThread, view: ThreadView, key: Any) -> tuple[int, ...]:
+def element_index(thread: AccessingThread, view: ThreadView, key: object) -> tuple[int, ...]:
     """One index for each axis, or a single flat one."""
     parts = key if isinstance(key, tuple) else (key,)
     if len(parts) not in (1, len(view.shape)):
@@ -241,19 +199,18 @@ def element_index(thread: PythonThread, view: ThreadView, key: Any) -> tuple[int
     return tuple(_integer(thread, part, extent) for part, extent in zip(parts, extents, strict=True))
 
 
-def _axis(thread: PythonThread, part: Any, extent: int) -> int | Range[int]:
+def _axis(thread: AccessingThread, part: object, extent: int) -> int | Range[int]:
     if not isinstance(part, slice):
         return _integer(thread, part, extent)
     chosen = range(*part.indices(extent))
     return Range(chosen.start, len(chosen), chosen.step)
 
 
-def _integer(thread: PythonThread, part: Any, extent: int) -> int:
+def _integer(thread: AccessingThread, part: Any, extent: int) -> int:
     try:
         index = int(operator.index(part))
     except TypeError:
         raise TypeError(f"an index must be an integer, not a {type(part).__name__}") from None
     # Numba's `a[-1]` is meant; only a computed negative index deserves a warning.
-    return (
-        index + extent if -extent <= index < 0 and thread.wraps and index in thread.spot().literals else index
-    )
+    is_meant = -extent <= index < 0 and thread.wraps and index in thread.position().literals
+    return index + extent if is_meant else index

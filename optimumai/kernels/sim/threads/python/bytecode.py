@@ -10,15 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType, FrameType
-from typing import Any
 
 import numpy as np
 
-import optimumai
-from optimumai.kernels.diagnostics.spans import Span
-from optimumai.kernels.sim.threads.python.endless import plain_loops
+from optimumai.kernels.diagnostics.spans import LIBRARY, Span
+from optimumai.kernels.sim.threads.python.endless import jumps_back, place_of, plain_loops
 
-_PACKAGE = os.path.dirname(optimumai.__file__)
+_PACKAGE = os.path.dirname(os.path.dirname(LIBRARY))
 _NOT_THE_LEARNERS = (
     os.path.join(_PACKAGE, "kernels", ""),
     os.path.join(_PACKAGE, "cuda", "dispatcher.py"),  # the rest of that package holds kernels
@@ -28,7 +26,7 @@ _PART_OF_A_RETURN = ("LOAD_CONST", "RETURN_VALUE", "RETURN_CONST", "POP_TOP", "P
 
 
 @dataclass(frozen=True, eq=False)
-class Spot:
+class CodePosition:
     """One expression or statement. Python may compile it to several copies, which share this record."""
 
     span: Span
@@ -57,88 +55,84 @@ def span_at(code: CodeType, line: int, column: int = 0) -> Span:
     return Span(code.co_filename, line, column, text)
 
 
-class Spots:
+class CodePositions:
     def __init__(self) -> None:
-        self._listings: dict[int, Listing] = {}  # by id, since hashing a code object is slow
-        self._spots: dict[tuple[int, int], Spot] = {}
+        self._listings: dict[int, Disassembly] = {}  # by id, since hashing a code object is slow
+        self._positions: dict[tuple[int, int], CodePosition] = {}
 
-    def at(self, code: CodeType, offset: int) -> Spot:
-        spot = self._spots.get((id(code), offset))
-        if spot is None:
-            spot = self._spots[id(code), offset] = self.listing(code).spot(offset)
-        return spot
+    def at(self, code: CodeType, offset: int) -> CodePosition:
+        position = self._positions.get((id(code), offset))
+        if position is None:
+            position = self._positions[id(code), offset] = self.listing(code).position(offset)
+        return position
 
-    def listing(self, code: CodeType) -> Listing:
+    def listing(self, code: CodeType) -> Disassembly:
         if id(code) not in self._listings:
-            self._listings[id(code)] = Listing(code)
+            self._listings[id(code)] = Disassembly(code)
         return self._listings[id(code)]
 
-    def stack(self, frame: FrameType) -> tuple[Spot, ...]:
+    def stack(self, frame: FrameType) -> tuple[CodePosition, ...]:
         """From the kernel in to the helper that is running."""
         return tuple(self.at(each.f_code, each.f_lasti) for each in learners_frames(frame))[::-1]
 
 
-def outermost_loop(stack: tuple[Spot, ...]) -> Span:
+def outermost_loop(stack: tuple[CodePosition, ...]) -> Span:
     """What to name when the budget runs out here."""
-    return next((spot.loop for spot in stack if spot.loop), stack[0].span)
+    return next((position.loop for position in stack if position.loop), stack[0].span)
 
 
-def program_order(stack: tuple[Spot, ...]) -> tuple[int, ...]:
+def program_order(stack: tuple[CodePosition, ...]) -> tuple[int, ...]:
     """Greater for a place that is surely later. Rounds are not known, so all places in one loop are equal."""
     lines = []
-    for spot in stack:
-        lines.append((spot.loop or spot.span).line)
-        if spot.loop:
+    for position in stack:
+        lines.append((position.loop or position.span).line)
+        if position.loop:
             break
     return tuple(lines)
 
 
-class Listing:
+class Disassembly:
     def __init__(self, code: CodeType) -> None:
         self._code = code
-        self._steps: list[Any] = list(dis.get_instructions(code))
+        self._steps = list(dis.get_instructions(code))
         self._offsets = [step.offset for step in self._steps]
-        self._by_position: dict[Any, list[Any]] = defaultdict(list)
+        self._by_position: dict[dis.Positions, list[dis.Instruction]] = defaultdict(list)
         for step in self._steps:
-            self._by_position[step.positions].append(step)
-        self._spots: dict[Any, Spot] = {}
-        self.jumps_on_the_spot = any(s.opcode in dis.hasjrel and s.argval == s.offset for s in self._steps)
+            self._by_position[place_of(step)].append(step)
+        self._positions: dict[dis.Positions, CodePosition] = {}
+        self.jumps_on_the_spot = any(jumps_back(s) and s.argval == s.offset for s in self._steps)
         self.plain_loops = plain_loops(code, self._steps)
-        self._loops = [
-            self._lines_between(step.argval, step.offset)
-            for step in self._steps
-            if step.opcode in dis.hasjrel and step.argval <= step.offset
-        ]
+        self._loops = [self._lines_between(s.argval, s.offset) for s in self._steps if jumps_back(s)]
 
     def _lines_between(self, start: int, end: int) -> range:
-        lines = [s.positions.lineno for s in self._steps if start <= s.offset <= end and s.positions.lineno]
+        lines = [line for s in self._steps if start <= s.offset <= end and (line := place_of(s).lineno)]
         return range(min(lines, default=0), max(lines, default=-1) + 1)
 
-    def spot(self, offset: int) -> Spot:
-        at = self._steps[bisect_right(self._offsets, offset) - 1].positions
-        if at not in self._spots:
+    def position(self, offset: int) -> CodePosition:
+        at = place_of(self._steps[bisect_right(self._offsets, offset) - 1])
+        if at not in self._positions:
             line = at.lineno or self._code.co_firstlineno
             loop = min((lines.start for lines in self._loops if line in lines), default=None)
-            self._spots[at] = Spot(
+            self._positions[at] = CodePosition(
                 span_at(self._code, line, (at.col_offset or 0) + 1),
                 None if loop is None else span_at(self._code, loop),
                 any(_subscripts(step, at) for step in self._steps),
                 # The return at a function's end borrows the position of whatever came before it.
                 all(step.opname in _PART_OF_A_RETURN for step in self._by_position[at]),
-                frozenset(_integers([s for s in self._steps if s.positions.lineno == line])),
+                frozenset(_integers([s for s in self._steps if place_of(s).lineno == line])),
             )
-        return self._spots[at]
+        return self._positions[at]
 
 
-def _integers(steps: list[Any]) -> Iterator[int]:
+def _integers(steps: list[dis.Instruction]) -> Iterator[int]:
     for step in steps:
         if step.opname == "LOAD_CONST":
             constants = step.argval if isinstance(step.argval, tuple) else (step.argval,)
             yield from (constant for constant in constants if type(constant) is int)
 
 
-def _subscripts(step: Any, inner: Any) -> bool:
-    outer = step.positions
+def _subscripts(step: dis.Instruction, inner: dis.Positions) -> bool:
+    outer = place_of(step)
     return (
         (step.opname.endswith(("_SUBSCR", "_SLICE")) or step.argrepr == "[]")
         and (outer.lineno, outer.col_offset) == (inner.lineno, inner.col_offset)

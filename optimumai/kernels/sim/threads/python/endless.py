@@ -12,7 +12,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from types import CodeType, FrameType
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,7 @@ _PLAIN = (
     *("JUMP", "POP_JUMP", "POP_TOP", "COPY", "SWAP", "EXTENDED_ARG", "RETURN_"),
 )
 _FIXED_ATTRIBUTES = ("size", "shape", "ndim", "idx", "block_size", "grid_size")
-_STAND_INS = ("TrackedArray", "Context")  # by name, since their modules import this one
+_STAND_INS = ("TrackedArray", "PlainContext")  # by name, since their modules import this one
 
 
 @dataclass(frozen=True)
@@ -35,41 +34,46 @@ class PlainLoop:
     names: tuple[str, ...]  # all that steer it
 
 
+def place_of(step: dis.Instruction) -> dis.Positions:
+    return step.positions or dis.Positions()
+
+
+def jumps_back(step: dis.Instruction) -> bool:
+    return step.opcode in _JUMPS and step.argval <= step.offset
+
+
 def plain_loops(code: CodeType, steps: Sequence[dis.Instruction]) -> list[PlainLoop]:
     if code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
         return []
-    ends = {
-        step.argval: step.offset for step in steps if step.opcode in _JUMPS and step.argval <= step.offset
-    }
+    ends = {step.argval: step.offset for step in steps if jumps_back(step)}
     spans = (range(start, end + 1) for start, end in ends.items())
     found = (_plain_loop([step for step in steps if step.offset in span], span, ends) for span in spans)
     return [loop for loop in found if loop]
 
 
-def _names(steps: list[Any], kinds: str | tuple[str, ...] = _NAMED) -> set[str]:
+def _names(steps: list[dis.Instruction], kinds: str | tuple[str, ...] = _NAMED) -> set[str]:
     named = (step.argval for step in steps if step.opname.startswith(kinds))
     return {name for each in named for name in (each if isinstance(each, tuple) else (each,))}
 
 
-def _plain_loop(steps: list[Any], offsets: range, ends: dict[int, int]) -> PlainLoop | None:
+def _plain_loop(steps: list[dis.Instruction], offsets: range, ends: dict[int, int]) -> PlainLoop | None:
     """Slice backwards from the loop's exits, as `analysis.steering_of` does for the IR."""
     lines = defaultdict(list)
     for step in steps:
-        lines[step.positions.lineno].append(step)
-    steering: list[Any] = []
+        lines[place_of(step).lineno].append(step)
+    steering: list[dis.Instruction] = []
 
-    def steers(step: Any) -> bool:
+    def steers(step: dis.Instruction) -> bool:
         if step.opcode not in _JUMPS:
             return step.opname.startswith(("RETURN_", "RAISE_"))
         if step is steps[-1]:
             return bool(step.opname != "JUMP_BACKWARD")  # a test there is an exit
         # A jump back, such as `continue`, decides about all of its loop.
-        low, high = (
-            (step.offset, step.argval) if step.argval > step.offset else (step.argval, ends[step.argval])
-        )
+        is_forward = step.argval > step.offset
+        low, high = (step.offset, step.argval) if is_forward else (step.argval, ends[step.argval])
         return step.argval not in offsets or any(low <= each.offset < high for each in steering)
 
-    def matters(line: list[Any]) -> bool:
+    def matters(line: list[dis.Instruction]) -> bool:
         return bool(_names(line, "STORE_FAST") & _names(steering)) or any(map(steers, line))
 
     while found := [number for number, line in lines.items() if matters(line)]:
@@ -81,13 +85,11 @@ def _plain_loop(steps: list[Any], offsets: range, ends: dict[int, int]) -> Plain
     return PlainLoop(offsets, tuple(sorted(_names(steering)))) if is_plain else None
 
 
-def _is_plain(step: Any, steps: list[Any]) -> bool:
+def _is_plain(step: dis.Instruction, steps: list[dis.Instruction]) -> bool:
     if step.opname == "BINARY_SUBSCR" or step.argrepr == "[]":
         owner = steps[steps.index(step) - 2]
         return (owner.opname, owner.argval) == ("LOAD_ATTR", "shape")
-    return bool(
-        step.argval in _FIXED_ATTRIBUTES if step.opname == "LOAD_ATTR" else step.opname.startswith(_PLAIN)
-    )
+    return step.argval in _FIXED_ATTRIBUTES if step.opname == "LOAD_ATTR" else step.opname.startswith(_PLAIN)
 
 
 class Laps:
@@ -115,7 +117,7 @@ class Laps:
 
     def _state(self, frame: FrameType) -> Hashable:
         local = frame.f_locals
-        state: list[Any] = []
+        state: list[object] = []
         for name in self.loop.names:
             value = local[name] if name in local else frame.f_globals.get(name)
             if isinstance(value, int | float | np.number | np.bool_ | None):

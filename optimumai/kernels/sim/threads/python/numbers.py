@@ -13,39 +13,37 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.frontends.python.running import current
+from optimumai.kernels.frontends.python.operators import give_operators
 from optimumai.kernels.ir import ops
-from optimumai.kernels.sim.garbage import Garbage
+from optimumai.kernels.sim.garbage import Garbage, Use
 
-_BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()
-_OTHERS = "lt le gt ge eq ne neg pos abs invert".split()
+Function = Callable[..., Any]
 
 
 class Unwritten:
     """A garbage number. Arithmetic passes it on; asking for its actual value is a finding."""
 
-    def __init__(self, garbage: Garbage) -> None:
-        self.garbage = garbage
-
-    def _used_for(self, use: str) -> Any:
-        thread: Any = current()
-        return self.garbage.value if thread is None else thread.use(self.garbage, use)
+    def __init__(self, garbage: Garbage, use: Callable[[Garbage, Use], Any]) -> None:
+        self.garbage, self.use = garbage, use  # `use` makes the finding, and gives the value
 
     def __bool__(self) -> bool:
-        return bool(self._used_for("a branch"))
+        return bool(self.use(self.garbage, "a branch"))
 
     def __index__(self) -> int:
-        return int(self._used_for("an index"))
+        return int(self.use(self.garbage, "an index"))
 
     # Python insists on a plain number from these, so the value cannot be followed any further.
     def __int__(self) -> int:
-        return int(self._used_for("a conversion"))
+        return int(self.use(self.garbage, "a conversion"))
 
     def __float__(self) -> float:
-        return float(self._used_for("a conversion"))
+        return float(self.use(self.garbage, "a conversion"))
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **options: object) -> object:
         return passing_garbage_on(getattr(ufunc, method))(*inputs, **options)
+
+    def __round__(self, *digits: int) -> object:
+        return passing_garbage_on(round)(self, *digits)
 
     def __format__(self, spec: str) -> str:
         return format(self.garbage.value, spec)
@@ -57,41 +55,22 @@ class Unwritten:
         return "<uninitialized>"
 
 
-def passing_garbage_on(function: Callable[..., Any]) -> Callable[..., Any]:
+def passing_garbage_on(function: Function) -> Function:
     @wraps(function)
-    def call(*operands: Any, **options: Any) -> Any:
+    def call(*operands: object, **options: object) -> object:
         if Unwritten not in map(type, operands):
             return function(*operands, **options)
-        origin = next(x.garbage.origin for x in operands if type(x) is Unwritten)
+        first = next(x for x in operands if type(x) is Unwritten)
         result = function(*(x.garbage.value if type(x) is Unwritten else x for x in operands), **options)
-        return Unwritten(Garbage(result, origin))
+        return Unwritten(Garbage(result, first.garbage.origin), first.use)
 
     return call
 
 
-def _give_unwritten_its_operators() -> None:
-    for name in _BINARY + _OTHERS:
-        function = getattr(operator, f"__{name}__")
-        setattr(Unwritten, f"__{name}__", passing_garbage_on(function))
-        if name in _BINARY:
-            setattr(Unwritten, f"__r{name}__", passing_garbage_on(lambda a, b, f=function: f(b, a)))
-    setattr(Unwritten, "__round__", passing_garbage_on(round))  # noqa: B010 (as the others are set)
+give_operators(Unwritten, passing_garbage_on)
 
 
-_give_unwritten_its_operators()
-
-
-def for_python(value: Any) -> Any:
-    """A loaded value. Narrow types are widened, as a GPU does before it computes with them."""
-    if type(value) is Garbage:
-        return Unwritten(Garbage(for_python(value.value), value.origin))
-    if not isinstance(value, np.generic) or value.itemsize >= 4:
-        return value
-    kind = value.dtype.kind
-    return bool(value) if kind == "b" else np.int32(value) if kind in "iu" else np.float32(value)
-
-
-def for_memory(value: Any, dtype: np.dtype | None) -> Any:
+def for_memory(value: Any, dtype: np.dtype | None) -> object:
     """A value to store, converted as a compiled kernel would. With no dtype it is kept as it is."""
     if type(value) is Unwritten:
         return Garbage(for_memory(value.garbage.value, dtype), value.garbage.origin)
@@ -110,9 +89,9 @@ def for_memory(value: Any, dtype: np.dtype | None) -> Any:
     return ops.convert(value, np.asarray(value).dtype, dtype)
 
 
-def _as_on_a_gpu(function: Callable[..., Any], op: ops.Op) -> Callable[..., Any]:
+def _as_on_a_gpu(function: Function, op: ops.Op) -> Function:
     @wraps(function)
-    def call(*operands: Any) -> Any:
+    def call(*operands: float) -> object:
         try:
             return function(*operands)
         except (ValueError, OverflowError):
@@ -121,11 +100,11 @@ def _as_on_a_gpu(function: Callable[..., Any], op: ops.Op) -> Callable[..., Any]
     return passing_garbage_on(call)
 
 
-def _extreme(function: Callable[..., Any]) -> Callable[..., Any]:
+def _extreme(function: Function) -> Function:
     """`min` or `max` is one instruction on a GPU, not a branch."""
     lifted = passing_garbage_on(function)
 
-    def call(*operands: Any, **options: Any) -> Any:
+    def call(*operands: Any, **options: object) -> object:
         items = list(operands[0]) if len(operands) == 1 else operands
         return function(items, **options) if options or len(items) < 2 else lifted(*items)
 

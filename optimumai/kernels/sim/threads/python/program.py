@@ -6,7 +6,7 @@ import inspect
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
@@ -20,10 +20,11 @@ from optimumai.kernels.sim.binding import BoundKernel
 from optimumai.kernels.sim.lanes import Chunk
 from optimumai.kernels.sim.machine import Machine
 from optimumai.kernels.sim.threads import prices
+from optimumai.kernels.sim.threads.python.accesses import LaunchState
 from optimumai.kernels.sim.threads.python.bytecode import is_learners, span_at
-from optimumai.kernels.sim.threads.python.context import Context
-from optimumai.kernels.sim.threads.python.running import PythonThread, Session
-from optimumai.kernels.sim.threads.python.substitution import Adoption
+from optimumai.kernels.sim.threads.python.context import PlainContext
+from optimumai.kernels.sim.threads.python.running import ChunkArrays, PythonThread
+from optimumai.kernels.sim.threads.python.substitution import Substitution
 from optimumai.kernels.sim.threads.python.tracing import OutOfSteps
 from optimumai.kernels.sim.threads.residency import Residency
 from optimumai.kernels.sim.threads.scheduler import ChunkCode, run_launch
@@ -34,32 +35,30 @@ KINDS: dict[type, Kind] = {IndexError: "out_of_bounds", UnboundLocalError: "unin
 NEVER_RUNS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def python_program(function: Any, args: Sequence[Any], why: str, strict: bool = False) -> BoundKernel:
+def python_program(function: object, args: Sequence[object], why: str, strict: bool = False) -> BoundKernel:
     """`function` is a kernel of either dialect. `why` says what kept it from being compiled.
 
     `strict` refuses operations on a whole global array, as the kernel language does.
     """
     dialect = front_end_of(function).dialect
     launch = PythonLaunch(getattr(function, "py_func", function), args, dialect, strict)
-    return BoundKernel(dialect, launch.adoption.hosts, {}, python=launch.run, why_python=why)
+    return BoundKernel(dialect, launch.copies.hosts, {}, python=launch.run, why_python=why)
 
 
 class PythonLaunch:
-    def __init__(self, function: Any, args: Sequence[Any], dialect: DialectName, strict: bool) -> None:
+    def __init__(self, function: Any, args: Sequence[object], dialect: DialectName, strict: bool) -> None:
         self._strict = strict
         self._span = span_at(function.__code__, function.__code__.co_firstlineno)
         self._takes_ctx = dialect == "ctx"
-        self.adoption = adoption = Adoption(dialect)
+        self.copies = copies = Substitution(dialect)
         labels = self._labels(function, args)
-        self._args = [
-            adoption.adopt(arg, label, captured=False) for arg, label in zip(args, labels, strict=True)
-        ]
+        self._args = [copies.adopt(x, label, captured=False) for x, label in zip(args, labels, strict=True)]
         is_plain = isinstance(function, FunctionType)
-        self._function = adoption.function(function) if is_plain else adoption.adopt(function, "self")
+        self._function = copies.function(function) if is_plain else copies.adopt(function, "self")
         self._has_run = False
         self._lock = threading.RLock()  # the arrays' stand-ins serve one run at a time
 
-    def _labels(self, function: Callable[..., Any], args: Sequence[Any]) -> list[str]:
+    def _labels(self, function: FunctionType, args: Sequence[object]) -> list[str]:
         signature = inspect.signature(function, follow_wrapped=False)
         if function.__code__.co_flags & NEVER_RUNS:
             message, hint = "a kernel cannot use `yield` or `async`", "A barrier is a plain call."
@@ -75,17 +74,17 @@ class PythonLaunch:
 
     def run(self, machine: Machine) -> None:
         with self._lock:
-            for host, array in zip(self.adoption.hosts, self.adoption.arrays, strict=True):
+            for host, array in zip(self.copies.hosts, self.copies.arrays, strict=True):
                 array._view = ThreadView(machine.arguments[host.name].view())
             # A replay is for a picture or an estimate: it must not stop in the debugger again.
             is_first, self._has_run = not self._has_run, True
-            session = Session(machine, may_debug=is_first, strict=self._strict)
+            launch = LaunchState(machine, may_debug=is_first, strict=self._strict)
             tracer_before = sys.gettrace()
 
             def code_for(chunk: Chunk) -> ChunkCode:
-                session.begin_chunk(chunk)
+                arrays = ChunkArrays(machine, chunk)
                 return ChunkCode(
-                    lambda thread: self._run_thread(session, thread),
+                    lambda thread: self._run_thread(PythonThread(launch, thread, arrays), thread),
                     lambda moment, place: place.span,
                     proves_hangs=False,
                 )
@@ -95,13 +94,13 @@ class PythonLaunch:
             finally:
                 sys.settrace(tracer_before)
                 if is_first:
-                    self.adoption.write_back()
+                    self.copies.write_back()
 
-    def _run_thread(self, session: Session, thread: Thread) -> bool:
-        running, tracer = PythonThread(session, thread), session.tracer
+    def _run_thread(self, running: PythonThread, thread: Thread) -> bool:
+        launch, tracer = running.launch, running.launch.tracer
         CURRENT.set(running)
-        session.machine.ticks += prices.PYTHON_CALL
-        args = [Context(running), *self._args] if self._takes_ctx else self._args
+        launch.machine.ticks += prices.PYTHON_CALL
+        args = [PlainContext(running), *self._args] if self._takes_ctx else self._args
         sys.settrace(tracer.on_call)
         try:
             try:
@@ -115,7 +114,7 @@ class PythonLaunch:
             if isinstance(error, faults.Stop) or type(error).__name__ == "BdbQuit":
                 raise
             raise thread.stop(_finding_for(error, thread.who, self._span)) from None
-        last = session.spots.at(*tracer.last_return) if tracer.last_return else None
+        last = launch.positions.at(*tracer.last_return) if tracer.last_return else None
         if result is not None:
             message, hint = "a kernel cannot return a value", "Store the result in an array instead."
             raise thread.stop(Finding.at(last.span if last else self._span, "type_error", message, hint))

@@ -15,16 +15,18 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
 from optimumai.kernels.diagnostics.languages import DialectName
 from optimumai.kernels.frontends.python.running import current
 from optimumai.kernels.sim.memory.arguments import HostArray
+from optimumai.kernels.sim.threads.python.accesses import running_thread
 from optimumai.kernels.sim.threads.python.arrays import TrackedArray
 from optimumai.kernels.sim.threads.python.bytecode import is_learners
 from optimumai.kernels.sim.threads.python.numbers import EXTREMES, MATH
+from optimumai.kernels.sim.threads.python.running import PythonThread
 
 MAX_DEPTH = 16
 MAX_ITEMS = 10_000  # a longer container is data, not a bundle of arrays
@@ -34,9 +36,9 @@ _MATH_STAND_INS = {id(math): MATH} | {
 }
 
 
-def _print(*values: Any, file: Any = None, **options: Any) -> None:
-    thread: Any = current()
-    if thread is None or file not in (None, sys.stdout) or thread.is_inspected():
+def _print(*values: object, file: TextIO | None = None, **options: Any) -> None:
+    thread = current()
+    if not isinstance(thread, PythonThread) or file not in (None, sys.stdout) or thread.is_inspected():
         print(*values, file=file, **options)
     else:
         text = io.StringIO()
@@ -57,23 +59,25 @@ class _Breakpoint:
     """
 
     @property
-    def __call__(self) -> Callable[..., Any]:
-        thread: Any = current()
+    def __call__(self) -> Callable[..., object]:
+        thread = running_thread()
         if thread is None:
             return builtins.breakpoint
-        session = thread.session
-        chosen = session.may_debug and session.debugged.setdefault(thread.spot(), thread.who) == thread.who
+        launch = thread.launch
+        chosen = launch.may_debug and launch.debugged.setdefault(thread.position(), thread.who) == thread.who
         return builtins.breakpoint if chosen else lambda *args, **options: None
 
 
-class Adoption:
+class Substitution:
     def __init__(self, dialect: DialectName) -> None:
         self.hosts: list[HostArray] = []
         self.arrays: list[TrackedArray] = []  # one for each host
         self._dialect = dialect
-        self._adopted: dict[int, tuple[Any, Any]] = {}  # the original is kept, so that its id is not reused
-        self._globals: dict[int, dict[str, Any]] = {}
-        self._assigned: list[tuple[dict[str, Any], str]] = []
+        self._adopted: dict[
+            int, tuple[object, Any]
+        ] = {}  # the original is kept, so that its id is not reused
+        self._globals: dict[int, dict[str, object]] = {}
+        self._assigned: list[tuple[dict[str, object], str]] = []
         self._builtins = vars(builtins) | EXTREMES
         self._builtins |= {"print": _print, "breakpoint": _Breakpoint(), "__import__": _import}
 
@@ -104,23 +108,19 @@ class Adoption:
     def _array(self, data: np.ndarray, label: str, captured: bool) -> TrackedArray:
         frozen = captured and self._dialect == "cuda"  # Numba puts a captured array in constant memory
         written = data.flags.writeable and not frozen
-        self.hosts.append(
-            HostArray(f"array{len(self.hosts)}", label, data, written, "constant" if frozen else "global")
-        )
+        name = f"array{len(self.hosts)}"
+        self.hosts.append(HostArray(name, label, data, written, "constant" if frozen else "global"))
         self.arrays.append(TrackedArray())
         return self.arrays[-1]
 
-    def _container(self, value: Any, adopt: Callable[[Any, str], Any], label: str) -> Any:
+    def _container(self, value: Any, adopt: Callable[[object, str], object], label: str) -> object:
         if isinstance(value, tuple | list):
-            parts: Any = dict(enumerate(value[: MAX_ITEMS + 1]))
+            parts: dict = dict(enumerate(value[: MAX_ITEMS + 1]))
         else:
             parts = value if isinstance(value, dict) else getattr(value, "__dict__", {})
         if len(parts) > MAX_ITEMS:
             return value
-        new = {
-            key: adopt(part, key if isinstance(key, str) else f"{label}[{key}]")
-            for key, part in parts.items()
-        }
+        new = {key: adopt(x, key if isinstance(key, str) else f"{label}[{key}]") for key, x in parts.items()}
         if all(new[key] is part for key, part in parts.items()):
             return value
         if isinstance(value, tuple | list):

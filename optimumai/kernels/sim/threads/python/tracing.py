@@ -9,58 +9,57 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import partial
 from types import CodeType, FrameType
-from typing import Any, TypeVar, cast
 
 from optimumai.kernels.frontends.python.running import CURRENT
 from optimumai.kernels.sim.faults import Stop, endless_loop
 from optimumai.kernels.sim.machine import Machine
 from optimumai.kernels.sim.threads import prices
-from optimumai.kernels.sim.threads.python.bytecode import Spots, is_learners, learners_frames, outermost_loop
+from optimumai.kernels.sim.threads.python import bytecode
+from optimumai.kernels.sim.threads.python.bytecode import CodePositions, is_learners, learners_frames
 from optimumai.kernels.sim.threads.python.endless import Laps
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class OutOfSteps(BaseException):
     """`Stop`, in a form that the learner's `except Exception` does not catch."""
 
 
-class Tracer:
-    def __init__(self, machine: Machine, spots: Spots) -> None:
+class LineTracer:
+    def __init__(self, machine: Machine, positions: CodePositions) -> None:
         self._machine = machine
-        self._spots = spots
+        self._positions = positions
         self.last_return: tuple[CodeType, int] | None = None
 
-    def on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+    def on_call(self, frame: FrameType, event: str, argument: object) -> Callable | None:
         if not is_learners(frame.f_code):
             return None
-        listing = self._spots.listing(frame.f_code)
+        listing = self._positions.listing(frame.f_code)
         if listing.jumps_on_the_spot:
             frame.f_trace_opcodes = True  # `while True: pass` never starts a new line
         if not listing.plain_loops or any(each.f_code.co_exceptiontable for each in learners_frames(frame)):
             return self._on_event  # where exceptions are caught, any line may end a loop
         return partial(self._watch, [Laps(loop) for loop in listing.plain_loops])
 
-    def _watch(self, loops: list[Laps], frame: FrameType, event: str, argument: Any) -> None:
+    def _watch(self, loops: list[Laps], frame: FrameType, event: str, argument: object) -> None:
         """Returning None keeps the frame's trace function."""
         self._on_event(frame, event, argument)
         for laps in loops:
             if event == ("opcode" if frame.f_trace_opcodes else "line") and laps.repeats(frame):
-                spot = self._spots.at(frame.f_code, frame.f_lasti)
-                thread: Any = CURRENT.get()
-                self._machine.faults.add(endless_loop(spot.loop or spot.span, thread.who))
+                position = self._positions.at(frame.f_code, frame.f_lasti)
+                thread = CURRENT.get()
+                assert thread is not None
+                self._machine.faults.add(endless_loop(position.loop or position.span, thread.who))
                 raise OutOfSteps
 
-    def _on_event(self, frame: FrameType, event: str, argument: Any) -> Any:
+    def _on_event(self, frame: FrameType, event: str, argument: object) -> Callable:
         machine = self._machine
         if event == "return":
             self.last_return = frame.f_code, frame.f_lasti
         machine.ticks += prices.PYTHON_LINE
         if machine.ticks > machine.max_ticks and event in ("line", "opcode"):
             try:
-                machine.check_budget(outermost_loop(self._spots.stack(frame)))
+                machine.check_budget(bytecode.outermost_loop(self._positions.stack(frame)))
             except Stop:
                 raise OutOfSteps from None
         return self._on_event
@@ -70,22 +69,3 @@ class Tracer:
         for frame in learners_frames(sys._getframe()):
             frame.f_trace = self._on_event
         sys.settrace(self.on_call)
-
-
-def untraced(method: Method) -> Method:
-    """For a method of `PythonThread` that the learner's code calls, and that calls no other such method."""
-
-    @wraps(method)
-    def call(thread: Any, *args: Any, **options: Any) -> Any:
-        trace = sys.gettrace()
-        sys.settrace(None)
-        thread.session.machine.ticks += prices.PYTHON_CALL
-        try:
-            return method(thread, *args, **options)
-        finally:
-            if trace is None:
-                thread.session.tracer.take_back()
-            else:
-                sys.settrace(trace)
-
-    return cast(Method, call)

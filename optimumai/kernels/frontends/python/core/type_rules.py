@@ -1,56 +1,27 @@
-"""What a dialect supplies: a vocabulary and typing rules over the one front end.
-
-`Dialect` itself holds the rules for the ctx dialect's numbers (weak typing), and hooks that do
-nothing. A dialect overrides what differs. Hooks get the `Builder`, and return NotImplemented to decline.
-"""
+"""How numbers get their types. These are the ctx dialect's rules (weak typing), which another overrides."""
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.languages import DialectName
-from optimumai.kernels.frontends.python.core.values import (
-    FLOAT32,
-    FLOAT64,
-    INT32,
-    UINT64,
-    UNKNOWN,
-    Function,
-    Scalar,
-    ScalarType,
-    Value,
-    kind_of,
-)
+from optimumai.kernels.frontends.python.core import scalars
+from optimumai.kernels.frontends.python.core.scalars import INT32, UINT64, UNKNOWN, Number, Scalar, ScalarType
 from optimumai.kernels.ir.ops import INT64_MAX, Op
 
-if TYPE_CHECKING:
-    from optimumai.kernels.frontends.python.core.builder import Builder
-
-WEAK_INT, WEAK_FLOAT = ScalarType(ir.INT64, True), ScalarType(FLOAT64, True)
+WEAK_INT, WEAK_FLOAT = ScalarType(ir.INT64, True), ScalarType(scalars.FLOAT64, True)
 Signature = tuple[tuple[np.dtype, ...], ScalarType]  # what to convert the operands to, and the result
 
 
-class Dialect:
-    name: DialectName
-    context: Value = None  # the kernel's first argument, if it takes one
-    flat_indexing = True  # one index into a higher rank is flat; otherwise it gives a subarray
-    wraps = False  # a negative index counts from the end
-    freezes_globals = False  # keep the first translation when a global changes, and warn
-    captured_space: ir.Space = "global"  # where an array lives that the kernel names but is not passed
+class TypeRules:
     scalar_kinds = "biuf"  # the kinds of dtype that an array's element or a number may have
     integer = WEAK_INT  # the type of shapes and lengths
-    handlers: Mapping[type[ast.AST], Callable[[Builder, Any], Value]] = {}  # tried before the usual ones
+    id_type = WEAK_INT
 
-    # Typing
-
-    def number_type(self, number: Any) -> ScalarType:
+    def number_type(self, number: Number) -> ScalarType:
         """The type of a literal, a global or an argument. Only for huge integers may the value matter."""
         if isinstance(number, np.generic):
             return ScalarType(number.dtype)
@@ -99,59 +70,11 @@ class Dialect:
         """The type of a loop variable over a `range` with this start, stop and step."""
         return self.integer
 
-    # Vocabulary
-
-    def adopt(self, b: Builder, thing: Any) -> Value:
-        """The value for a live object (a global, an attribute, an argument), before the usual rules."""
-        return NotImplemented
-
-    def intrinsic(self, thing: Any) -> Callable[..., Value] | None:
-        """The handler for calling a live object, before `library`'s. See `values.Intrinsic`."""
-        return None
-
-    def dtype(self, thing: Any) -> np.dtype | None:
-        """The dtype that an object names, beyond NumPy's own spellings. Calling the object converts."""
-        return None
-
-    def attribute(self, b: Builder, owner: Value, name: str) -> Value:
-        return NotImplemented
-
-    def set_attribute(self, b: Builder, owner: Value, name: str, value: Value) -> Any:
-        return NotImplemented
-
-    def subscript(self, b: Builder, owner: Value, index: Value) -> Value:
-        return NotImplemented
-
-    def set_subscript(self, b: Builder, owner: Value, index: Value, value: Value) -> Any:
-        return NotImplemented
-
-    def operate(self, b: Builder, name: str, operands: Sequence[Value]) -> Value:
-        """An operation of the table, by name, before the usual rules."""
-        return NotImplemented
-
-    def parameters(self, b: Builder, function: Function, values: dict[str, Value]) -> dict[str, Value]:
-        """A kernel's or helper's arguments as it receives them; `function.origin` may declare their types."""
-        return values
-
-    def result(self, b: Builder, function: Function, value: Value) -> Value:
-        """What a helper's `return value` gives its caller."""
-        return value
-
-
-def unified(dialect: Dialect, first: ScalarType | None, second: ScalarType | None) -> ScalarType | None:
-    if first is None or second is None:
-        return first or second
-    if first == UNKNOWN or second == UNKNOWN:
-        return second if first == UNKNOWN else first
-    return dialect.unify(first, second)
-
-
-@cache
-def dialect_named(name: str) -> Dialect:
-    """Each dialect is the `DIALECT` of its module, which is imported on use."""
-    return import_module(
-        f"optimumai.kernels.frontends.python.{'numba' if name == 'cuda' else name}.dialect"
-    ).DIALECT
+    def unified(self, first: ScalarType | None, second: ScalarType) -> ScalarType:
+        """`unify`, where either may not be known yet."""
+        if first is None or first == UNKNOWN:
+            return second
+        return first if second == UNKNOWN else self.unify(first, second)
 
 
 def _fits(value: Scalar, dtype: np.dtype) -> bool:
@@ -165,8 +88,8 @@ def _computed(kind: ScalarType) -> ScalarType:
     """Registers are 32 bits wide, so narrower types exist only in memory."""
     if kind.dtype.itemsize >= 4:
         return kind
-    if kind_of(kind.dtype) == "f":
-        return ScalarType(FLOAT32)
+    if scalars.kind_of(kind.dtype) == "f":
+        return ScalarType(scalars.FLOAT32)
     return WEAK_INT if kind.weak else ScalarType(INT32)
 
 
