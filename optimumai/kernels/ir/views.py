@@ -1,12 +1,13 @@
 """Address arithmetic, written once: a view is an allocation, an offset into it, and a stride for each axis.
 
 Each reader has its own numbers (a thread's ints, all threads' arrays, expressions of C), and says how to add and
-multiply them. Distances are in bytes. Nothing is checked here: only an access can be at fault.
+multiply them. Distances are in bytes, except in generated code, which counts elements as C does. Nothing is checked
+here: only an access can be at fault.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Generic, NamedTuple, TypeVar
 
@@ -21,9 +22,7 @@ class Arithmetic(NamedTuple, Generic[Number]):
     constant: Callable[[int], Number]
     add: Callable[[Number, Number], Number]
     multiply: Callable[[Number, Number], Number]
-    from_end: Callable[
-        [Number, Number], Number
-    ]  # an index and an extent; a negative index counts from the end
+    from_end: Callable[[Number, Number], Number]  # of an index and an extent: -1 is the last
 
 
 class Range(NamedTuple, Generic[Number]):
@@ -62,24 +61,24 @@ class View(NamedTuple, Generic[Root, Number]):
     def size(self, on: Arithmetic[Number]) -> Number:
         return reduce(on.multiply, self.shape, on.constant(1))
 
-    def address(self, on: Arithmetic[Number], indices: Sequence[Number]) -> Number:
+    def address(self, on: Arithmetic[Number], indices: Iterable[Number]) -> Number:
         """The offset of an element, from an index for each axis."""
         return reduce(on.add, map(on.multiply, indices, self.strides), self.offset)
 
     def sliced(
-        self, on: Arithmetic[Number], axes: Sequence[Number | Range[Number]], wraps: bool
+        self, on: Arithmetic[Number], axes: Iterable[Number | Range[Number]], wraps: bool
     ) -> View[Root, Number]:
         """As `ir.Slice`."""
-        starts, shape, strides, dropped = [], [], [], self.dropped
-        for axis, extent, stride in zip(axes, self.shape, self.strides, strict=True):
+        offset, shape, strides, dropped = self.offset, [], [], self.dropped
+        for axis, extent, stride in zip(axes, self.shape, self.strides, strict=False):
             if isinstance(axis, Range):
-                starts.append(axis.start)
+                offset = on.add(offset, on.multiply(axis.start, stride))
                 shape.append(axis.length)
                 strides.append(on.multiply(axis.step, stride))
             else:
-                starts.append(on.from_end(axis, extent) if wraps else axis)
+                offset = on.add(offset, on.multiply(on.from_end(axis, extent) if wraps else axis, stride))
                 dropped += (subscript(on, axis, extent, wraps),)
-        return View(self.root, self.dtype, self.address(on, starts), tuple(shape), tuple(strides), dropped)
+        return View(self.root, self.dtype, offset, tuple(shape), tuple(strides), dropped)
 
     def restrided(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -37,6 +37,7 @@ NO_IR = "The kernel ran as plain Python, so only its memory accesses were seen, 
 WAITING = (
     "It ran on the per-thread engine, which only guesses which lanes go together and how long threads spin."
 )
+GRID_SYNC = "blocks that synchronise the grid cannot run as a sample; use launch(...).estimate()"
 
 
 def estimate(
@@ -52,17 +53,19 @@ def estimate(
     # Blocks that wait for one another cannot run without the rest.
     apart = run.engine == "lockstep" and run.kernel is not None and not facts_of(run.kernel).syncs_grid
     steps = max(run.settings.max_steps, SAMPLE_STEPS)
-    again = run.replay([sample], blocks=sample.plan.blocks, checks=False, max_steps=steps) if apart else None
+    again = (
+        run.replay([sample], blocks=sample.chosen.blocks, checks=False, max_steps=steps) if apart else None
+    )
     if again is None or again.failed:
         again = run.replay([sample], checks=False, max_steps=steps)
     return _finish(again, sample, card, level, registers, [])
 
 
 def estimate_launch(
-    kernel: Any,
+    kernel: object,
     grid: int | Sequence[int],
     block: int | Sequence[int],
-    args: Sequence[Any] = (),
+    args: Sequence[object] = (),
     gpu: str | Gpu = "h100",
     *,
     shared_bytes: int = 0,
@@ -79,23 +82,20 @@ def estimate_launch(
         return no_launch(card)
     sample = Sample(geometry, traced=level == "cycle")
     run, notes = run_sample(kernel, args, sample)
-    if len(sample.plan.blocks) == geometry.grid_size:
-        return _finish(run, sample, card, level, registers, ["There are no outputs.", *notes])
-    return _finish(run, sample, card, level, registers, [NO_OUTPUTS, *notes])
+    outputs = "There are no outputs." if len(sample.chosen.blocks) == geometry.grid_size else NO_OUTPUTS
+    return _finish(run, sample, card, level, registers, [outputs, *notes])
 
 
-def run_sample(kernel: Any, args: Sequence[Any], sample: Sample) -> tuple[Simulation, list[str]]:
+def run_sample(kernel: object, args: Sequence[object], sample: Sample) -> tuple[Simulation, list[str]]:
     if not isinstance(args, tuple | list):
         raise TypeError(f"the kernel's arguments must be a tuple, not {type(args).__name__}")
     zeros: list[np.ndarray] = []
-    compiled = compile_kernel(kernel, as_host(tuple(with_arrays(args, zeros))), sample.geometry)
+    compiled = compile_kernel(kernel, as_host(with_arrays(tuple(args), zeros)), sample.geometry)
     program = BoundKernel.of(compiled.kernel, compiled.arguments)
     unknown = {host.name for host in program.hosts if any(np.may_share_memory(host.data, it) for it in zeros)}
     notes = check_independence(compiled.kernel, unknown)
     if facts_of(compiled.kernel).syncs_grid:
-        raise ValueError(
-            "blocks that synchronise the grid cannot run as a sample; use launch(...).estimate()"
-        )
+        raise ValueError(GRID_SYNC)
     if run := _run_shortened(program, sample, unknown):
         return run, [*notes, SHORTENED] if sample.shortened else notes
     if (run := _simulate(program, sample, unknown)).failed:
@@ -108,7 +108,7 @@ def _simulate(program: BoundKernel, sample: Sample, scratch: set[str]) -> Simula
         replace(host, data=host.data.copy("K")) if host.written and host.name not in scratch else host
         for host in program.hosts
     ]
-    settings = Settings(checks=False, max_steps=SAMPLE_STEPS, blocks=sample.plan.blocks)
+    settings = Settings(checks=False, max_steps=SAMPLE_STEPS, blocks=sample.chosen.blocks)
     return simulate(replace(program, hosts=hosts), sample.geometry, settings, [sample])
 
 

@@ -1,18 +1,33 @@
-"""Estimates in words, within 80 columns."""
+"""The words that an estimate is told in: its bottlenecks and their causes, the states of a warp, and figures."""
 
 from __future__ import annotations
 
-import textwrap
+from typing import Literal
 
-from optimumai.kernels.diagnostics.spans import file_name
 from optimumai.kernels.timing.gpus import Gpu
-from optimumai.kernels.timing.records import BOUNDS, STATES, Estimate, Timeline, WarpTimeline
 
-WIDTH = 80
-BAR = 30
-SHOWN_WARPS = 16
-STRIP = 64
+Bound = Literal["dram", "l2", "l1", "arithmetic", "latency", "atomics", "launch"]
+State = Literal["issuing", "global", "shared", "result", "pipe", "barrier", "not_selected"]
 
+BOUNDS: dict[Bound, str] = {
+    "dram": "DRAM",
+    "l2": "L2 cache",
+    "l1": "L1 and shared memory",
+    "arithmetic": "arithmetic",
+    "latency": "latency",
+    "atomics": "atomics",
+    "launch": "launch overhead",
+}
+STATES: dict[State, str] = {
+    "issuing": "issuing instructions",
+    "global": "waiting for global memory",
+    "shared": "waiting for shared memory or a shuffle",
+    "result": "waiting for arithmetic or a branch",
+    "pipe": "waiting for a busy pipe",
+    "barrier": "waiting at a barrier",
+    "not_selected": "ready, while another warp issues",
+}
+MARKS = dict(zip(STATES, "#gsrp|.", strict=True))  # how a timeline draws each of those
 CAUSES = {
     "dram": "The kernel moves bytes to and from DRAM as fast as they go. Only moving fewer will help.",
     "l2 reads": "Loads miss L1 faster than L2 can serve them. Coalesce them, or reuse values within a block.",
@@ -53,23 +68,14 @@ LEFT_OUT = (
     "takes its site's average time, and the SM has an even share of L2 and DRAM. It leaves out instruction "
     "fetch, register banks, spills, cache sets and the start of later blocks. Its cycles are not validated."
 )
-_MARKS = {
-    "issuing": "#",
-    "global": "g",
-    "shared": "s",
-    "result": "r",
-    "pipe": "p",
-    "barrier": "|",
-    "not_selected": ".",
-}
 
 
 def duration(seconds: float) -> str:
     scale, unit = next((it for it in ((1, "s"), (1e3, "ms")) if seconds * it[0] >= 0.9995), (1e6, "µs"))
-    return f"{_figure(seconds * scale)} {unit}"
+    return f"{figure(seconds * scale)} {unit}"
 
 
-def _figure(value: float) -> str:
+def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}" if value >= 0.001 else "0"
 
 
@@ -78,60 +84,3 @@ def accuracy(gpu: Gpu) -> str:
         return f"Unvalidated: no time on the {gpu.name} was ever measured to check this model."
     error, pairs = gpu.validation["mean_error"], gpu.validation["pairs"]
     return f"On a real {gpu.name}, this model's mean error was {error:.0%} over {pairs} launches that it had not seen."
-
-
-def _row(label: str, text: str) -> str:
-    return textwrap.fill(text, WIDTH, initial_indent=f"{label:<12}", subsequent_indent=" " * 12)
-
-
-def describe(estimate: Estimate) -> str:
-    it, occupancy, roofline = estimate, estimate.occupancy, estimate.roofline
-    label = "" if it.validated else " (unvalidated)"
-    lines = [f"About {duration(it.seconds)} on the {it.gpu}{label}, or {it.cycles:,} cycles", ""]
-    lines.append(_row("bottleneck", f"{BOUNDS[it.bottleneck]}. {it.why}"))
-    for line in it.lines:
-        text = f"{line.share:>16.0%}  {file_name(line.file)}:{line.line}  {line.text}"
-        lines.append(text if len(text) <= WIDTH else text[: WIDTH - 3] + "...")
-    held = f"{occupancy.fraction:.0%}, {occupancy.warps} warp{'s' * (occupancy.warps != 1)} an SM"
-    lines.append(
-        _row("occupancy", f"{held}, limited by {occupancy.limiter}; {occupancy.sms_used} SMs in use")
-    )
-    rates = f"{_figure(it.gb_per_s)} of {_figure(roofline.peak_gb_per_s)} GB/s"
-    lines.append(
-        _row("achieved", f"{rates}, {_figure(it.tflops)} of {_figure(roofline.peak_tflops)} TFLOP/s")
-    )
-    place = f"{_figure(roofline.intensity)} flops a DRAM byte, under the {roofline.side} roof"
-    lines += [_row("roofline", f"{place} (ridge at {_figure(roofline.ridge)})"), "", "Each alone would take"]
-    for bound, seconds in sorted(it.limits.items(), key=lambda item: -item[1]):
-        if seconds >= it.seconds / 100:
-            bar = "#" * round(BAR * min(1, seconds / it.seconds))
-            lines.append(f"  {BOUNDS[bound]:<22}{duration(seconds):>10}  {bar}".rstrip())
-    if it.timeline:
-        lines += ["", str(it.timeline)]
-    sampled = [f"Sampled from {it.sampled_blocks} of {it.blocks:,} blocks."] * it.sampled
-    return "\n".join([*lines, "", textwrap.fill(" ".join([*sampled, *it.notes, it.accuracy]), WIDTH)])
-
-
-def _strip(warp: WarpTimeline, cycles: int) -> str:
-    """For each stretch of time, the state that filled most of it. Issuing is brief, so it shows from a sixth."""
-    stretches: list[dict[str, float]] = [{" ": 1e-9} for _ in range(STRIP)]
-    for segment in warp.segments:
-        start, end, mark = segment.start * STRIP / cycles, segment.end * STRIP / cycles, _MARKS[segment.state]
-        for at in range(int(start), min(STRIP, int(end) + 1)):
-            length = min(end, at + 1) - max(start, at)
-            stretches[at][mark] = stretches[at].get(mark, 0) + length * (5 if mark == "#" else 1)
-    return "".join(max(stretch, key=stretch.__getitem__) for stretch in stretches).rstrip()
-
-
-def describe_timeline(timeline: Timeline) -> str:
-    part = "" if timeline.complete else "the first "
-    lines = [
-        f"One SM for {part}{timeline.cycles:,} cycles; its schedulers issue in {timeline.issue_utilisation:.0%} of them"
-    ]
-    every = max(1, len(timeline.warps) // SHOWN_WARPS)
-    for number, warp in list(enumerate(timeline.warps))[::every][:SHOWN_WARPS]:
-        lines.append(f"  warp {number:>2}  {_strip(warp, timeline.cycles)}")
-    for state, share in sorted(timeline.stalls.items(), key=lambda item: -item[1]):
-        if share >= 0.005:
-            lines.append(f"  {_MARKS[state]} {share:>4.0%}  {STATES[state]}")
-    return "\n".join([*lines, "", textwrap.fill(LEFT_OUT, WIDTH)])

@@ -18,9 +18,7 @@ def issued(body):
     counts = Counter()
     for block in study.blocks:
         for it in block.instructions:
-            counts[f"{it.kind} {it.access.space} {it.access.size}" if it.access else it.name] += study.runs(
-                block
-            )[0]
+            counts[f"{it.kind} {it.access.space} {it.access.size}" if it.access else it.name] += block.runs
     return counts
 
 

@@ -9,59 +9,55 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import reduce
 from itertools import groupby
-from typing import Any, NamedTuple
 
 from optimumai.kernels import ir
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.ir.analysis import facts_of
+from optimumai.kernels.ir.views import Arithmetic, Range, View
 from optimumai.kernels.sim.counters.hardware import WORD_BYTES
 from optimumai.kernels.timing.compiler import instructions as isa
-from optimumai.kernels.timing.compiler.instructions import Block, Instruction, Kind, Reference
+from optimumai.kernels.timing.compiler.instructions import BasicBlock, Instruction, Kind, Reference, Terms
 from optimumai.kernels.timing.compiler.numbering import Scope, Sum, Values
 
+READER = "the time model"
 WIDEST_ACCESS = 16
-
-
-class View(NamedTuple):
-    """Offsets and strides are in bytes."""
-
-    root: str
-    space: ir.Space
-    offset: Sum
-    shape: tuple[Sum, ...]
-    strides: tuple[Sum, ...]
+Variables = dict[str | tuple[str, int], Sum]  # by name; a local array's cell by root and offset
+Accessing = ir.Load | ir.Store | ir.VectorLoad | ir.VectorStore | ir.Atomic
 
 
 class Expressions(Values):
     def __init__(self, kernel: ir.Kernel, geometry: Geometry, in_memory: set[str]) -> None:
-        super().__init__(Block(None, 0), kernel.span)
+        super().__init__(BasicBlock(None, 0), kernel.span)
         self.geometry, self.facts = geometry, facts_of(kernel)
         self.in_memory = in_memory  # local arrays that were seen to need an address
-        self.variables: dict[Any, Sum] = {}  # by name; a local array's cell by (root, offset)
-        self.views: dict[str, View] = {}
+        self.variables: Variables = {}
+        self.views: dict[str, View[str, Sum]] = {}
+        self.spaces = {item.variable.name: item.space for item in kernel.declarations}
+        # The compiler is taken to see that no index is negative.
+        self.sums = Arithmetic(Sum, Sum.plus, self._scaled, from_end=lambda index, extent: index)
         self.statement: ir.Node = kernel
         self.conditions: list[Instruction] = []  # the predicates on what is being emitted
         self.versions: Counter[str] = Counter()  # of each root's contents
-        self.beside: Counter[Any] = Counter()  # the stores among those, by root and base
+        self.beside: Counter[tuple[str, Terms]] = Counter()  # the stores among those, by base
         self.changes_in: dict[str, int] = {}  # the depth of the innermost open loop that changes a root
         for param in kernel.params:
-            if isinstance(variable := param.variable, ir.ArrayVar):
-                shape = [self.given(f"{variable.name}.{axis}") for axis in range(variable.type.ndim)]
-                self._declare(variable, param.space, shape)
+            if isinstance(array := param.variable, ir.ArrayVar):
+                self._declare(array, [self.given(f"{array.name}.{axis}") for axis in range(array.type.ndim)])
         for allocation in kernel.allocations:
             lengths = allocation.shape or (geometry.shared_bytes // allocation.variable.type.dtype.itemsize,)
-            self._declare(allocation.variable, allocation.space, [Sum(length) for length in lengths])
+            self._declare(allocation.variable, [Sum(length) for length in lengths])
 
-    def _declare(self, variable: ir.ArrayVar, space: ir.Space, shape: Sequence[Sum]) -> None:
-        size, steps = variable.type.dtype.itemsize, [Sum(1)]
+    def _declare(self, array: ir.ArrayVar, shape: Sequence[Sum]) -> None:
+        dtype, steps = array.type.dtype, [Sum(1)]
         for length in reversed(shape[1:]):
             steps.insert(0, self.product(steps[0], length))
-        strides = tuple(Sum().plus(step, size) for step in steps)
-        self.views[variable.name] = View(variable.name, space, Sum(), tuple(shape), strides)
+        strides = tuple(Sum().plus(step, dtype.itemsize) for step in steps)
+        self.views[array.name] = View(array.name, dtype, Sum(), tuple(shape), strides)
 
-    def value(self, node: ir.Expr) -> Sum:
+    def value(self, node: ir.Node) -> Sum:
         match node:
             case ir.Const():
                 return Sum(int(node.value) if node.type.kind in "iu" else node.value)
@@ -78,13 +74,13 @@ class Expressions(Values):
             case ir.Select():
                 return self._select(node)
             case ir.Load():
-                return self.load(node, node.element, node.type.itemsize)
+                return self.load(node)
             case ir.Stride():
                 return self.view(node.array).strides[node.axis]
-        shape, size = self.view(node.array).shape, Sum(1)
-        for length in shape if node.axis is None else [shape[node.axis]]:
-            size = self.product(size, length)
-        return size
+            case ir.Extent():
+                shape = self.view(node.array).shape
+                return reduce(self.product, shape if node.axis is None else [shape[node.axis]], Sum(1))
+        raise ir.UnknownNode(READER, type(node))
 
     def _id(self, name: str) -> Sum:
         if name.startswith(("block_dim", "block_size")):
@@ -111,162 +107,135 @@ class Expressions(Values):
             return self.operation("select", isa.FREE, condition, then, Sum.of(preset))
         return self.operation("select", isa.PLAIN, condition, then, otherwise)
 
-    def view(self, node: ir.ArrayExpr) -> View:
-        if isinstance(node, ir.ArrayVar):
-            return self.views.get(node.name) or self.views[min(self.facts.roots(node))]
-        base = self.view(node.array)
-        if isinstance(node, ir.Pointer):
-            offset = base.offset.plus(self.value(node.offset))
-            return base._replace(offset=offset, shape=(), strides=(Sum(node.type.dtype.itemsize),))
-        if isinstance(node, ir.Restride):
-            return base._replace(
-                offset=base.offset.plus(self.value(node.offset)),
-                shape=tuple(map(self.value, node.shape)),
-                strides=tuple(map(self.value, node.strides)),
-            )
-        offset, shape, strides = base.offset, [], []
-        for axis, stride in zip(node.axes, base.strides, strict=False):
-            offset = offset.plus(self._scaled(axis.start if isinstance(axis, ir.Cut) else axis, stride))
-            if isinstance(axis, ir.Cut):
-                shape.append(self.value(axis.length))
-                strides.append(self._scaled(axis.step, stride))
-        return base._replace(offset=offset, shape=tuple(shape), strides=tuple(strides))
+    def view(self, node: ir.ArrayExpr) -> View[str, Sum]:
+        match node:
+            case ir.ArrayVar():
+                view = self.views.get(node.name) or self.views[min(self.facts.roots(node))]
+                return view._replace(offset=self.variables.get(node.name, view.offset))
+            case ir.Pointer():
+                return self.view(node.array).pointer(self.sums, node.type.dtype, self.value(node.offset))
+            case ir.Slice():
+                return self.view(node.array).sliced(self.sums, map(self._axis, node.axes), node.wraps)
+            case ir.Restride():
+                view, offset = self.view(node.array), self.value(node.offset)
+                shape, strides = (list(map(self.value, parts)) for parts in (node.shape, node.strides))
+                return view.restrided(self.sums, node.type.dtype, offset, shape, strides)
+        raise ir.UnknownNode(READER, type(node))
 
-    def _scaled(self, index: ir.Expr, stride: Sum) -> Sum:
+    def _axis(self, axis: ir.Expr | ir.Cut) -> Sum | Range[Sum]:
+        return Range(*map(self.value, ir.children(axis))) if isinstance(axis, ir.Cut) else self.value(axis)
+
+    def bind(self, node: ir.Bind) -> None:
+        """A pointer's offset is a variable like any other, so loops carry it and branches merge it."""
+        view = self.views[node.target.name] = self.view(node.value)
+        if node.target.type.is_pointer:
+            offset, roots = view.offset, self.facts.roots(node.target)
+            if len(roots) > len(self.facts.roots(node.value)) == 1:  # then it must also say which array
+                offset = offset.plus(self.given(f"&{view.root}"))
+                self.in_memory |= roots
+            self.variables[node.target.name] = offset
+
+    def _scaled(self, index: Sum, stride: Sum) -> Sum:
         unit, reduced = _factored(stride)
-        return Sum().plus(self.product(self.value(index), reduced), unit)
+        return Sum().plus(self.product(index, reduced), unit)
 
-    def locate(self, element: ir.Element) -> tuple[View, Sum]:
-        view = self.view(element.array)
-        offset = view.offset
-        for index, stride in zip(reversed(element.indices), reversed(view.strides), strict=False):
-            offset = offset.plus(self._scaled(index, stride))
-        self.span = element.span
-        if view.space == "local" and offset.terms:
-            self.in_memory.add(view.root)
-        return view, offset
+    def _locate(self, node: Accessing, elements: int = 1) -> Reference:
+        view, indices = self.view(node.element.array), node.element.indices
+        # From the last axis to the first, so that a single, flat index steps along the last.
+        offset = view._replace(strides=view.strides[::-1]).address(self.sums, map(self.value, indices[::-1]))
+        root, space, self.span = view.root, self.spaces[view.root], node.element.span
+        if space == "local" and offset.terms:
+            self.in_memory.add(root)
+        size, ordered = elements * node.element.array.type.dtype.itemsize, root in self.facts.written
+        return Reference(node, self.statement, space, size, ordered, root, *offset, not self.conditions)
 
-    def _in_registers(self, view: View) -> bool:
-        return view.space == "local" and view.root not in self.in_memory
+    def _in_registers(self, access: Reference) -> bool:
+        return access.space == "local" and access.root not in self.in_memory
 
-    def _address(self, view: View, offset: Sum) -> list[Instruction]:
+    def _address(self, access: Reference) -> list[Instruction]:
         """The constant part of an address is written into the instruction."""
-        if view.space != "global":
-            return self.held(_factored(Sum(0, offset.terms))[1])
+        if access.space != "global":
+            return self.held(_factored(Sum(0, access.terms))[1])
         # In a loop, a pointer to where the first round starts is made beforehand.
         pointer: list[Instruction] = []
-        for _, terms in groupby(offset.terms, key=lambda term: term[0].depth):
+        for _, terms in groupby(access.terms, key=lambda term: term[0].depth):
             unit, index = _factored(Sum(0, tuple(terms)))
-            pointer = [self.pure("address", isa.MULTIPLY, [*pointer, *self.held(index)], (view.root, unit))]
+            pointer = [self.pure("address", isa.MULTIPLY, [*pointer, *self.held(index)], (access.root, unit))]
         return pointer
 
-    def load(self, node: ir.Node, element: ir.Element, size: int) -> Sum:
-        view, offset = self.locate(element)
-        if self._in_registers(view):
-            return self.variables.get((view.root, offset.constant), Sum())
-        if known := self.recall(self._key(view, offset, size)):
+    def load(self, node: ir.Load | ir.VectorLoad, elements: int = 1) -> Sum:
+        access = self._locate(node, elements)
+        if self._in_registers(access):
+            return self.variables.get((access.root, access.offset), Sum())
+        cell = self._contents(access), access.offset, access.size
+        if known := next((it.cells[cell] for it in reversed(self.scopes) if cell in it.cells), None):
             return known
-        if view.space == "constant" and not offset.terms:
-            return self.given(f"{view.root}[{offset.constant}]")
-        address = self._address(view, offset)
-        scope = self.scopes[-1]
+        if access.space == "constant" and not access.terms:
+            return self.given(f"{access.root}[{access.offset}]")
+        address, scope = self._address(access), self.scopes[-1]
         if not self.conditions:
-            scope = self.outermost(address, max(self.changes_in.get(view.root, 0), self._branch_depth()))
-        value = Sum.of(self._fetch(node, view, offset, size, address, scope))
-        value.terms[0][0].wide = element.array.type.dtype in ("int64", "uint64")
-        scope.known[self._key(view, offset, size)] = value
-        return value
+            scope = self.outermost(address, max(self.changes_in.get(access.root, 0), self._branch_depth()))
+        value = self._merged("load", access, address, scope)
+        if access.space != "global":
+            value = self.emit("part", isa.FREE, [value], scope=scope)
+        value.wide = node.element.array.type.dtype in ("int64", "uint64")
+        scope.cells[cell] = Sum.of(value)
+        return scope.cells[cell]
 
     def _branch_depth(self) -> int:
         """A load may fault, so it does not leave a branch."""
         pairs = zip(self.scopes, self.scopes[1:], strict=False)
         return max((inner.depth for outer, inner in pairs if inner.depth == outer.depth), default=0)
 
-    def _fetch(
-        self, node: ir.Node, view: View, offset: Sum, size: int, address: list[Instruction], scope: Scope
-    ) -> Instruction:
-        merged = self._merged("load", node, view, offset, size, address, scope)
-        return merged if view.space == "global" else self.emit("part", isa.FREE, [merged], scope=scope)
-
-    def _merged(
-        self,
-        kind: Kind,
-        node: ir.Node,
-        view: View,
-        offset: Sum,
-        size: int,
-        operands: list[Instruction],
-        scope: Scope,
-    ) -> Instruction:
+    def _merged(self, kind: Kind, access: Reference, operands: list[Instruction], at: Scope) -> Instruction:
         """A new access, or an earlier one made wider. The compiler knows only its own arrays' alignment."""
-        alignment = math.gcd(WIDEST_ACCESS, *(factor for _, factor in offset.terms))
-        if view.space in ("global", "constant") or not WORD_BYTES <= size < alignment:
-            return self.access(kind, node, view, offset, size, operands, scope)
-        part, within = divmod(offset.constant, alignment)
-        key = kind, self._key(view, Sum(part, offset.terms), 0), scope.block, *self.conditions
-        if key not in scope.known:
-            scope.known[key] = self.access(kind, node, view, offset, size, operands, scope), within
+        alignment = math.gcd(WIDEST_ACCESS, *(factor for _, factor in access.terms))
+        if access.space in ("global", "constant") or not WORD_BYTES <= access.size < alignment:
+            return self._issued(kind, access, operands, at)
+        key = kind, self._contents(access), access.offset // alignment, at.block, *self.conditions
+        if (merged := at.known.get(key)) is None:
+            merged = at.known[key] = self._issued(kind, access, operands, at)
         elif kind == "store":  # it happens once the last of its values is there
-            scope.known[key][0].operands += operands
-            scope.block.instructions.remove(scope.known[key][0])
-            scope.block.instructions.append(scope.known[key][0])
-        merged, first = scope.known[key]
-        while first // merged.access.size != within // merged.access.size:
-            merged.access.size *= 2
+            merged.operands += operands
+            at.block.instructions.remove(merged)
+            at.block.instructions.append(merged)
+        first = merged.access or access
+        while first.offset % alignment // first.size != access.offset % alignment // first.size:
+            first.size *= 2
         return merged
 
-    def _key(self, view: View, offset: Sum, size: int) -> Any:
-        """A store at another constant offset from the same base changes nothing here."""
-        return view.root, self.versions[view.root] - self.beside[view.root, offset.terms], offset, size
+    def _contents(self, access: Reference) -> Hashable:
+        """Equal for as long as the cells at this base stay the same. A store at one of them changes no other."""
+        return access.base, self.versions[access.root] - self.beside[access.base]
 
-    def access(
-        self,
-        kind: Kind,
-        node: ir.Node,
-        view: View,
-        offset: Sum,
-        size: int,
-        operands: list[Instruction],
-        scope: Scope,
-    ) -> Instruction:
-        made = self.emit(kind, isa.PLAIN, [*operands, *self.conditions], kind, scope)
-        region = view.space if view.space == "global" else view.root  # two arguments may overlap
-        ordered, base = view.root in self.facts.written, (view.root, offset.terms)
-        made.access = Reference(
-            node, self.statement, view.space, size, ordered, region, base, offset.constant
-        )
-        made.access.always = not self.conditions
-        made.loaded = True
-        made.varies |= view.space == "local" or kind == "atomic"
+    def _issued(self, kind: Kind, access: Reference, operands: list[Instruction], at: Scope) -> Instruction:
+        made = self.emit(kind, isa.PLAIN, [*operands, *self.conditions], kind, at)
+        made.access, made.loaded = access, True
+        made.varies |= access.space == "local" or kind == "atomic"
         return made
 
-    def store(self, node: ir.Node, element: ir.Element, values: Sequence[Sum]) -> None:
-        view, offset = self.locate(element)
-        size = element.array.type.dtype.itemsize
-        if self._in_registers(view):
+    def store(self, node: ir.Store | ir.VectorStore, values: Sequence[Sum]) -> None:
+        access, size = self._locate(node, len(values)), node.element.array.type.dtype.itemsize
+        if self._in_registers(access):
             for position, value in enumerate(values):
-                self.variables[view.root, offset.constant + position * size] = value
+                self.variables[access.root, access.offset + position * size] = value
             return
-        operands = [*self._address(view, offset), *self.held(*values)]
-        self._merged("store", node, view, offset, size * len(values), operands, self.scopes[-1])
-        self.versions[view.root] += 1
+        self._merged("store", access, [*self._address(access), *self.held(*values)], self.scopes[-1])
+        self.versions[access.root] += 1
         if len(values) == 1 and not self.conditions:
-            self.beside[view.root, offset.terms] += 1
-            self.scopes[-1].known[self._key(view, offset, size)] = values[0]
+            self.beside[access.base] += 1
+            self.scopes[-1].cells[self._contents(access), access.offset, size] = values[0]
 
     def atomic(self, node: ir.Atomic) -> Sum:
-        values = [self.value(operand) for operand in node.arguments]
-        view, offset = self.locate(node.element)
-        address, dtype = self._address(view, offset), node.element.array.type.dtype
-        operands = [*address, *self.held(*values)]
-        made = self.access("atomic", node, view, offset, dtype.itemsize, operands, self.scopes[-1])
-        assert made.access is not None
+        values, access = [self.value(operand) for operand in node.arguments], self._locate(node)
+        address = self._address(access)
+        made = self._issued("atomic", access, [*address, *self.held(*values)], self.scopes[-1])
         # The compiler adds up a warp's integers when it can see that they go to one cell. Shared memory also has
         # an instruction that counts the lanes at each cell.
         one_cell = not any(part.varies for part in address) and node.op.name in ("add", "min", "max")
-        counts = view.space == "shared" and node.op.name == "add" and values == [Sum(1)]
-        made.access.combined = dtype.kind in "iu" and (one_cell or counts)
-        self.versions[view.root] += 1
+        counts = access.space == "shared" and node.op.name == "add" and values == [Sum(1)]
+        access.combined = node.element.array.type.dtype.kind in "iu" and (one_cell or counts)
+        self.versions[access.root] += 1
         return Sum.of(made)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.spans import Span
@@ -89,6 +90,9 @@ class Instruction:
     access: Reference | None = None
 
 
+Terms = tuple[tuple[Instruction, int], ...]  # values, each with a factor
+
+
 @dataclass
 class Reference:
     """What a memory instruction stands for."""
@@ -98,36 +102,55 @@ class Reference:
     space: ir.Space
     size: int  # bytes for each lane; more than the source says when neighbours were merged
     ordered: bool  # the memory may change, so it cannot pass a store or a barrier
-    region: str = ""  # accesses to two regions never touch the same cell
-    base: Any = None  # nor do two with the same base, since their constant offsets differ
-    offset: int = 0
+    root: str = ""
+    offset: int = 0  # the constant part of the address, in bytes from the root
+    terms: Terms = ()  # and the rest of it
     always: bool = True  # it has no predicate
     combined: bool = False  # an atomic whose lanes are added up first
 
+    @property
+    def region(self) -> str:
+        """Accesses to two regions never touch the same cell. Two arguments may overlap."""
+        return self.space if self.space == "global" else self.root
+
+    @property
+    def base(self) -> tuple[str, Terms]:
+        """Nor do two accesses with the same base, since their constant offsets differ."""
+        return self.root, self.terms
+
 
 @dataclass(eq=False)
-class Block:
+class BasicBlock:
     """Straight-line code. It runs when `trigger` does: each time, or every nth time if that was unrolled."""
 
     trigger: ir.Node | None  # None for the kernel's entry
     copy: int
     instructions: list[Instruction] = field(default_factory=list)
+    runs: float = 0  # in an average thread block, over all its warps
+    most_runs: float = 0  # and in its busiest warp
 
 
 @dataclass(eq=False)
-class Loop:
+class MachineLoop:
     node: ir.For | ir.While
     unrolled: int
-    body: list[Block | Loop] = field(default_factory=list)
+    body: Body = field(default_factory=list)
+
+
+Body = list[BasicBlock | MachineLoop]
 
 
 @dataclass
-class Code:
-    body: list[Block | Loop]
-    copies: dict[ir.Node, int]  # how often each statement appears
+class MachineCode:
+    body: Body
+    copies: Counter[ir.Node | None]  # how often each statement appears
     registers: int
 
 
-def blocks_in(body: Sequence[Block | Loop]) -> Iterator[Block]:
+def blocks_in(body: Body) -> Iterator[BasicBlock]:
     for item in body:
-        yield from blocks_in(item.body) if isinstance(item, Loop) else [item]
+        yield from blocks_in(item.body) if isinstance(item, MachineLoop) else [item]
+
+
+def instructions_in(body: Body) -> list[Instruction]:
+    return [instruction for block in blocks_in(body) for instruction in block.instructions]

@@ -18,14 +18,14 @@ from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.ir import ops
 from optimumai.kernels.timing.compiler import instructions as isa
-from optimumai.kernels.timing.compiler.instructions import Block, Cost, Instruction, Kind
+from optimumai.kernels.timing.compiler.instructions import BasicBlock, Cost, Instruction, Kind, Terms
 
 
 class Sum(NamedTuple):
     """`constant + factor * value + ...`. A float or a bool is either a constant or a single value."""
 
     constant: Any = 0
-    terms: tuple[tuple[Instruction, int], ...] = ()
+    terms: Terms = ()
 
     @classmethod
     def of(cls, value: Instruction) -> Sum:
@@ -44,19 +44,17 @@ class Sum(NamedTuple):
 class Scope:
     """The kernel, a loop's body or a side of a branch, with what has been computed in it."""
 
-    block: Block
+    block: BasicBlock
     depth: int
-    known: dict[Hashable, Any] = field(default_factory=dict)
+    known: dict[Hashable, Instruction] = field(default_factory=dict)
+    cells: dict[Hashable, Sum] = field(default_factory=dict)  # what memory is known to hold
 
 
 class Values:
-    def __init__(self, entry: Block, span: Span) -> None:
+    def __init__(self, entry: BasicBlock, span: Span) -> None:
         self.scopes = [Scope(entry, 0)]
         self.span = span
         self._numbers = count()
-
-    def recall(self, key: Hashable) -> Any:
-        return next((scope.known[key] for scope in reversed(self.scopes) if key in scope.known), None)
 
     def emit(
         self,
@@ -80,20 +78,20 @@ class Values:
         depth = max([depth, *(operand.depth for operand in operands)])
         return next(scope for scope in reversed(self.scopes) if scope.depth <= depth)
 
-    def pure(self, name: str, cost: Cost, operands: Sequence[Instruction], detail: Any = None) -> Instruction:
+    def pure(self, name: str, cost: Cost, operands: list[Instruction], detail: Hashable = ()) -> Instruction:
         key = name, detail, *operands
-        if (made := self.recall(key)) is None:
+        scope = next((it for it in reversed(self.scopes) if key in it.known), None)
+        if scope is None:
             scope = self.outermost(operands)
-            made = scope.known[key] = self.emit(name, cost, operands, scope=scope)
-        return made
+            scope.known[key] = self.emit(name, cost, operands, scope=scope)
+        return scope.known[key]
 
     def given(self, name: str, varies: bool = False) -> Sum:
         """An argument, a size or an id. One instruction fetches it."""
-        key = "given", name
-        if key not in self.scopes[0].known:
-            self.scopes[0].known[key] = self.emit(name, isa.PLAIN, scope=self.scopes[0])
-            self.scopes[0].known[key].varies = varies
-        return Sum.of(self.scopes[0].known[key])
+        if name not in (entry := self.scopes[0]).known:
+            entry.known[name] = self.emit(name, isa.PLAIN, scope=entry)
+            entry.known[name].varies = varies
+        return Sum.of(entry.known[name])
 
     def held(self, *values: Sum) -> list[Instruction]:
         """The registers that hold these values. A constant needs none."""
@@ -183,7 +181,7 @@ class Values:
         return self.operation(f"to {target}", isa.CONVERT if slow else isa.LOGIC, value)
 
 
-def _typed(constant: Any, kind: np.dtype) -> Any:
+def _typed(constant: object, kind: np.dtype) -> object:
     """Sums hold Python ints, whatever their type."""
     if not isinstance(constant, int):
         return constant

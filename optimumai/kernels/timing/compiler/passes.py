@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import accumulate
 
 from optimumai.kernels import ir
 from optimumai.kernels.ir.analysis import statements_in
-from optimumai.kernels.timing.compiler.instructions import Block, Instruction, Loop, blocks_in
+from optimumai.kernels.timing.compiler import instructions as isa
+from optimumai.kernels.timing.compiler.instructions import BasicBlock, Instruction, MachineLoop
 
 SPARE_REGISTERS = 12  # for addresses, loads under way and the insides of math functions
 LEAST_REGISTERS, MOST_REGISTERS = 16, 255
@@ -15,26 +15,22 @@ LEAST_REGISTERS, MOST_REGISTERS = 16, 255
 UNROLLING = ((12, 16), (32, 4), (64, 2))
 
 
-def _instructions(body: Sequence[Block | Loop]) -> list[Instruction]:
-    return [instruction for block in blocks_in(body) for instruction in block.instructions]
-
-
-def keep_cells_in_registers(body: Sequence[Block | Loop]) -> None:
+def keep_cells_in_registers(body: isa.Body) -> None:
     """Drop a store that the next one overwrites. A loop that updates one cell loads it before and stores it after."""
     for position, item in enumerate(body):
-        if isinstance(item, Block):
+        if isinstance(item, BasicBlock):
             _drop_overwritten(item)
             continue
         keep_cells_in_registers(item.body)
-        inside = _instructions(item.body)
-        if len(item.body) > 1 or not isinstance(block := item.body[0], Block):
+        inside = isa.instructions_in(item.body)
+        if len(item.body) > 1 or not isinstance(block := item.body[0], BasicBlock):
             continue
         if any(each.kind in ("barrier", "fence", "atomic") for each in inside):
             continue
         before, after = (_nearest_block(part) for part in (body[:position][::-1], body[position + 1 :]))
         for store in (each for each in inside if each.kind == "store"):
             users = [it for it in inside if it.access and it.access.ordered and _same_region(it, store)]
-            fixed = store.access and not any(term in inside for term, _ in store.access.base[1])
+            fixed = store.access and not any(term in inside for term, _ in store.access.terms)
             if before and fixed and all(_same_cell(it, store) for it in users):
                 block.instructions = [it for it in block.instructions if it not in users]
                 before.instructions += [it for it in users if it.kind == "load" or not after]
@@ -42,8 +38,8 @@ def keep_cells_in_registers(body: Sequence[Block | Loop]) -> None:
                     after.instructions.insert(0, store)
 
 
-def _nearest_block(items: Sequence[Block | Loop]) -> Block | None:
-    return items[0] if items and isinstance(items[0], Block) else None
+def _nearest_block(items: isa.Body) -> BasicBlock | None:
+    return items[0] if items and isinstance(items[0], BasicBlock) else None
 
 
 def _same_region(a: Instruction, b: Instruction) -> bool:
@@ -55,7 +51,7 @@ def _same_cell(a: Instruction, b: Instruction) -> bool:
     return len(cells) == 1
 
 
-def _drop_overwritten(block: Block) -> None:
+def _drop_overwritten(block: BasicBlock) -> None:
     last: dict[str, Instruction] = {}  # by region, while nothing can have seen it
     dead = set()
     for each in block.instructions:
@@ -70,28 +66,27 @@ def _drop_overwritten(block: Block) -> None:
     block.instructions = [each for each in block.instructions if each not in dead]
 
 
-def drop_unused(body: Sequence[Block | Loop]) -> None:
-    waiting = [each for each in _instructions(body) if each.kind not in ("compute", "load")]
+def drop_unused(body: isa.Body) -> None:
+    waiting = [each for each in isa.instructions_in(body) if each.kind not in ("compute", "load")]
     needed = set(waiting)
     while waiting:
         new = set(waiting.pop().operands) - needed
         needed |= new
         waiting += new
-    for block in blocks_in(body):
+    for block in isa.blocks_in(body):
         block.instructions = [each for each in block.instructions if each in needed]
 
 
-def unroll_factor(loop: Loop, rounds: float) -> int:
+def unroll_factor(loop: MachineLoop, rounds: float) -> int:
     """How many rounds run as one. Those that are left over run in smaller groups, which lowers the average."""
-    node, inside = loop.node, _instructions(loop.body)
-    leaves = any(isinstance(inner, ir.Break | ir.Return) for inner in statements_in(node.body))
-    if isinstance(node, ir.While) or leaves or any(isinstance(item, Loop) for item in loop.body):
+    node, inside = loop.node, isa.instructions_in(loop.body)
+    leaves = any(inner.effects.jump in ("break", "return") for inner in statements_in(node.body))
+    if isinstance(node, ir.While) or leaves or any(isinstance(item, MachineLoop) for item in loop.body):
         return 1
     # The compiler counts a division or a square root as one instruction, and expands it later.
     size = sum(min(each.cost.slots, 1) if each.cost.branches else each.cost.slots for each in inside)
-    size += sum(each.name == "part" for each in inside) - sum(  # and it merges loads only afterwards
-        each.kind == "load" and each.access is not None and each.access.space != "global" for each in inside
-    )
+    merged = [it for it in inside if it.kind == "load" and it.access and it.access.space != "global"]
+    size += sum(each.name == "part" for each in inside) - len(merged)  # and it merges loads only afterwards
     most = next((factor for limit, factor in UNROLLING if size <= limit), 1)
     kinds = {each.kind for each in inside}
     irregular = any(each.cost.logic and each.name != "test" and not each.loaded for each in inside)
@@ -107,15 +102,15 @@ def unroll_factor(loop: Loop, rounds: float) -> int:
     return 4 * round(average / 4) if average > 3.4 else round(average)
 
 
-def registers_for(body: Sequence[Block | Loop]) -> int:
+def registers_for(body: isa.Body) -> int:
     """The most values that are alive at once. Sums of indices are cheap to work out again, and do not count."""
-    order = {each: position for position, each in enumerate(_instructions(body))}
+    order = {each: position for position, each in enumerate(isa.instructions_in(body))}
     last_use: dict[Instruction, int] = {}
 
-    def visit(items: Sequence[Block | Loop], ends: list[tuple[int, int]]) -> None:
+    def visit(items: isa.Body, ends: list[tuple[int, int]]) -> None:
         for item in items:
-            if isinstance(item, Loop):
-                inside = [order[each] for each in _instructions(item.body)] or [0]
+            if isinstance(item, MachineLoop):
+                inside = [order[each] for each in isa.instructions_in(item.body)] or [0]
                 visit(item.body, [*ends, (inside[0], inside[-1])])
                 continue
             for user in item.instructions:

@@ -6,68 +6,77 @@ predicated instructions, which every warp issues. What nothing needs is dropped.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.ir.analysis import statements_in
+from optimumai.kernels.ir.analysis import assigned_in, statements_in
+from optimumai.kernels.ir.effects import Jump
+from optimumai.kernels.ir.intrinsics import SHUFFLES
 from optimumai.kernels.timing.compiler import instructions as isa
-from optimumai.kernels.timing.compiler.expressions import Expressions
-from optimumai.kernels.timing.compiler.instructions import Block, Code, Instruction, Loop, blocks_in
+from optimumai.kernels.timing.compiler import passes
+from optimumai.kernels.timing.compiler.expressions import READER, Expressions, Variables
+from optimumai.kernels.timing.compiler.instructions import BasicBlock, MachineCode, MachineLoop
 from optimumai.kernels.timing.compiler.numbering import Scope, Sum
-from optimumai.kernels.timing.compiler.passes import (
-    drop_unused,
-    keep_cells_in_registers,
-    registers_for,
-    unroll_factor,
-)
 from optimumai.kernels.timing.sampling.blocks import Sample
 
 MOST_PREDICATED = 12  # operations and accesses under one `if`
 MOST_UNROLLED = 600  # the same, in a loop that is unrolled in full
 MOST_UNROLLED_FOR_REGISTERS = 40_000  # where that keeps a local array in registers
-JUMPS = (ir.Break, ir.Continue, ir.Return)
-Variables = dict[Any, Sum]
+Factors = dict[ir.Node, int]  # how many rounds of each loop run as one
 
 
-def compile_for_timing(kernel: ir.Kernel, sample: Sample) -> Code:
+def compile_for_timing(kernel: ir.Kernel, sample: Sample) -> MachineCode:
     """The first pass finds out how large each loop is and which arrays need an address."""
     in_memory: set[str] = set()
-    unrolled: dict[ir.Node, int] = {}
+    unrolled: Factors = {}
     with np.errstate(all="ignore"):
         first = _Compiler(kernel, sample, in_memory, unrolled)
         code = first.run(kernel)
-        unrolled |= {loop.node: unroll_factor(loop, sample.rounds(loop.node)) for loop in first.loops}
+        unrolled |= {it.node: passes.unroll_factor(it, sample.rounds(it.node)) for it in first.loops}
         if in_memory or max(unrolled.values(), default=1) > 1:
             code = _Compiler(kernel, sample, in_memory, unrolled).run(kernel)
     return code
 
 
-def _size(block: ir.Block) -> int:
-    return sum(isinstance(node, ir.Apply | ir.Element) for node in ir.walk(*block))
+def _size(*nodes: ir.Node) -> int:
+    return sum(isinstance(node, ir.Apply | ir.Element) for node in ir.walk(*nodes))
+
+
+def _can_be_predicated(node: ir.Stmt) -> bool:
+    if isinstance(node, ir.Bind):
+        return node.target.type.is_pointer
+    it = node.effects
+    return not (it.jump or it.ends or it.meets or it.orders_memory or it.prints or it.may_fail)
+
+
+def _is_barrier(node: ir.Stmt) -> bool:
+    return node.effects.meets in ("block", "grid")
+
+
+def _sees_others(node: ir.Stmt) -> bool:
+    it = node.effects
+    return bool(it.meets or it.orders_memory or (it.access and it.access.kind == "atomic"))
 
 
 class _Compiler(Expressions):
-    def __init__(
-        self, kernel: ir.Kernel, sample: Sample, in_memory: set[str], unrolled: dict[ir.Node, int]
-    ) -> None:
+    def __init__(self, kernel: ir.Kernel, sample: Sample, in_memory: set[str], unrolled: Factors) -> None:
         super().__init__(kernel, sample.geometry, in_memory)
         self.sample, self.unrolled = sample, unrolled
-        self.body: list[Block | Loop] = [self.scopes[0].block]
-        self.loops: list[Loop] = []
-        self.copies: Counter[ir.Node] = Counter()
+        self.body: isa.Body = [self.scopes[0].block]
+        self.loops: list[MachineLoop] = []
+        self.copies: Counter[ir.Node | None] = Counter()
         self.needs_block = False  # control flow has ended the last one
-        self.exits: dict[type, list[Variables]] = {jump: [] for jump in JUMPS}
+        self.exits: dict[Jump | None, list[Variables]] = defaultdict(list)
 
-    def run(self, kernel: ir.Kernel) -> Code:
+    def run(self, kernel: ir.Kernel) -> MachineCode:
         self.statements(kernel.body)
-        keep_cells_in_registers(self.body)
-        drop_unused(self.body)
-        return Code(self.body, self.copies, registers_for(self.body))
+        passes.keep_cells_in_registers(self.body)
+        passes.drop_unused(self.body)
+        return MachineCode(self.body, self.copies, passes.registers_for(self.body))
 
     def statements(self, block: ir.Block) -> bool:
         """Whether threads can reach the end. What no sampled warp ran is left out."""
@@ -78,81 +87,80 @@ class _Compiler(Expressions):
                 if not isinstance(node, ir.While):
                     self._begin(node)
             self.span = node.span
-            if isinstance(node, JUMPS):
-                self.exits[type(node)].append(dict(self.variables))
+            if not self._statement(node):
                 return False
-            if isinstance(node, ir.If):
-                if not self._branch(node):
-                    return False
-            else:
-                self._statement(node)
         return True
 
     def _begin(self, node: ir.Stmt) -> None:
         if self.needs_block:
-            self.scopes[-1].block = Block(node, self.copies[node])
+            self.scopes[-1].block = BasicBlock(node, self.copies[node])
             self.body.append(self.scopes[-1].block)
         self.needs_block, self.statement = False, node
         self.copies[node] += 1
 
-    def _statement(self, node: ir.Stmt) -> None:
+    def _statement(self, node: ir.Stmt) -> bool:
         match node:
+            case ir.If():
+                return self._branch(node)
+            case ir.Break() | ir.Continue() | ir.Return():
+                self.exits[node.effects.jump].append(dict(self.variables))
+                return False
             case ir.Assign():
                 value = self.value(node.value)
                 if sum(term.loaded for term, _ in value.terms) > 1:  # a sum of data, and no index
                     value = Sum.of(*self.held(value))
                 self.variables[node.target.name] = value
             case ir.Bind():
-                self.views[node.target.name] = self.view(node.value)
+                self.bind(node)
             case ir.Store():
-                self.store(node, node.element, [self.value(node.value)])
+                self.store(node, [self.value(node.value)])
             case ir.VectorStore():
-                self.store(node, node.element, [self.value(value) for value in node.values])
+                self.store(node, [self.value(value) for value in node.values])
             case ir.VectorLoad():
-                whole = self.load(node, node.element, sum(target.type.itemsize for target in node.targets))
+                whole = self.load(node, len(node.targets))
                 for position, target in enumerate(node.targets):
                     self.variables[target.name] = self.operation(f"part {position}", isa.FREE, whole)
             case ir.Atomic():
-                self._set(node.target, self.atomic(node))
+                self._set(node, self.atomic(node))
             case ir.Call():
-                with self._target_of(ir.Return):
+                with self._target_of("return"):
                     self.statements(node.body)
             case ir.For():
                 self._for(node)
             case ir.While():
                 self._while(node)
-            case ir.Barrier() | ir.Warp() | ir.Fence():
-                self._meeting(node)
+            case ir.Barrier():
+                self._collective(node, "barrier")
+            case ir.Fence():
+                self._collective(node, "fence")
+            case ir.Warp():
+                self._collective(node, "shuffle" if node.kind in SHUFFLES else "compute")
+            case ir.Forget() | ir.Print() | ir.Assert():
+                pass  # the first needs no code, and the others are taken to cost nothing
+            case _:
+                raise ir.UnknownNode(READER, type(node))
+        return True
 
-    def _set(self, target: ir.Var | None, value: Sum) -> None:
-        if target is not None:
-            self.variables[target.name] = value
+    def _set(self, node: ir.Stmt, value: Sum) -> None:
+        self.variables.update((target.name, value) for target in node.effects.assigns)
 
-    def _meeting(self, node: ir.Barrier | ir.Warp | ir.Fence) -> None:
-        operands = self.held(*(self.value(part) for part in node.operands))  # type: ignore[arg-type]
-        self.span = node.span
-        if isinstance(node, ir.Warp) and node.kind != "sync":
-            shuffles = node.kind.startswith("shfl")
-            made = self.emit(node.kind, isa.PLAIN, operands, "shuffle" if shuffles else "compute")
-        else:
+    def _collective(self, node: ir.Stmt, kind: isa.Kind) -> None:
+        operands, self.span = self.held(*map(self.value, node.operands)), node.span
+        if node.effects.orders_memory:
             self.versions.update(self._shared_roots())
-            kind: Any = {ir.Barrier: "barrier", ir.Fence: "fence", ir.Warp: "compute"}[type(node)]
-            made = self.emit(kind, isa.PLAIN, operands, kind)
-        self._set(getattr(node, "target", None), Sum.of(made))
+        self._set(node, Sum.of(self.emit(kind, isa.PLAIN, operands, kind)))
 
     def _shared_roots(self) -> list[str]:
         """Those that another thread may change."""
-        return [root for root in self.facts.written if self.views[root].space != "local"]
+        return [root for root in self.facts.written if self.spaces[root] != "local"]
 
     def _branch(self, node: ir.If) -> bool:
         condition = self.value(node.condition)
         if not condition.terms:
             return self.statements(node.then if condition.constant else node.otherwise)
         both = node.then + node.otherwise
-        simple = (ir.Assign, ir.Forget, ir.Store, ir.VectorLoad, ir.VectorStore, ir.If, ir.Atomic)
-        if self.conditions or (
-            _size(both) <= MOST_PREDICATED and all(isinstance(s, simple) for s in statements_in(both))
-        ):
+        short = _size(*both) <= MOST_PREDICATED and all(map(_can_be_predicated, statements_in(both)))
+        if self.conditions or short:
             self._predicated(node, condition)
             return True
         self.span = node.span
@@ -193,7 +201,7 @@ class _Compiler(Expressions):
             self.variables[name] = values[0]
 
     @contextmanager
-    def _target_of(self, jump: type) -> Iterator[None]:
+    def _target_of(self, jump: Jump) -> Iterator[None]:
         outer, self.exits[jump] = self.exits[jump], []
         yield
         ends, self.exits[jump] = self.exits[jump], outer
@@ -201,7 +209,7 @@ class _Compiler(Expressions):
             self._join([*ends, self.variables])
 
     def _round(self, node: ir.For | ir.While) -> None:
-        with self._target_of(ir.Continue):
+        with self._target_of("continue"):
             self.statements(node.body)
 
     def _worth_unrolling(self, node: ir.For | ir.While, rounds: float) -> bool:
@@ -209,23 +217,21 @@ class _Compiler(Expressions):
             total = 0.0
             for statement in block:
                 inner = sum(map(unrolled_size, statement.effects.blocks))
-                known = isinstance(statement, ir.For) and isinstance(statement.stop, ir.Const)
-                total += _size(tuple(statement.operands)) + isinstance(statement, ir.Barrier)  # type: ignore[arg-type]
-                total += inner * (self.sample.rounds(statement) if known else 1)  # type: ignore[arg-type]
+                if isinstance(statement, ir.For) and isinstance(statement.stop, ir.Const):
+                    inner *= self.sample.rounds(statement)
+                total += _size(*statement.operands) + _is_barrier(statement) + inner
             return total
 
-        local = any(
-            isinstance(part, ir.Element) and self.views[min(self.facts.roots(part.array))].space == "local"
-            for part in ir.walk(*node.body)
-        )
-        tiles = any(isinstance(inner, ir.Barrier) for inner in statements_in(node.body))
+        arrays = (part.array for part in ir.walk(*node.body) if isinstance(part, ir.Element))
+        local = any(self.spaces[min(self.facts.roots(array))] == "local" for array in arrays)
+        tiles = any(map(_is_barrier, statements_in(node.body)))
         most = MOST_UNROLLED_FOR_REGISTERS if local and rounds <= 128 and not tiles else MOST_UNROLLED
         return rounds * max(1, unrolled_size(node.body)) <= most
 
     def _for(self, node: ir.For) -> None:
         start, stop, step = (self.value(part) for part in (node.start, node.stop, node.step))
         length = stop.plus(start, -1)
-        with self._target_of(ir.Break):
+        with self._target_of("break"):
             if not length.terms and not step.terms:
                 offsets = range(0, length.constant, int(step.constant))
                 if self._worth_unrolling(node, len(offsets)):
@@ -236,9 +242,8 @@ class _Compiler(Expressions):
             factor = self.unrolled.get(node, 1)
             if length.terms:  # the number of rounds is worked out first, which may take a division
                 setup = isa.DIVIDE if step.terms and factor > 1 else isa.PLAIN.times(4 if factor > 1 else 1)
-                self.emit(
-                    "branch", isa.BRANCH, self.held(self.operation("rounds", setup, stop, start)), "branch"
-                )
+                rounds = self.operation("rounds", setup, stop, start)
+                self.emit("branch", isa.BRANCH, self.held(rounds), "branch")
             with self._loop(node, factor):
                 self._count(node, start, step, factor)
 
@@ -254,8 +259,8 @@ class _Compiler(Expressions):
         self.emit("again", isa.PLAIN, [test], "branch", Scope(block, head.depth))
 
     def _while(self, node: ir.While) -> None:
-        with self._target_of(ir.Break):
-            jumps = any(isinstance(inner, JUMPS) for inner in statements_in(node.body))
+        with self._target_of("break"):
+            jumps = any(inner.effects.jump for inner in statements_in(node.body))
             if not jumps and self._worth_unrolling(node, self.sample.rounds(node)):
                 for _ in range(MOST_UNROLLED):
                     if (condition := self.value(node.condition)).terms:
@@ -270,12 +275,11 @@ class _Compiler(Expressions):
 
     @contextmanager
     def _loop(self, node: ir.For | ir.While, factor: int) -> Iterator[None]:
-        loop, outer, depth = Loop(node, factor), self.body, self.scopes[-1].depth + 1
+        loop, outer, depth = MachineLoop(node, factor), self.body, self.scopes[-1].depth + 1
         self.loops.append(loop)
         outer.append(loop)
-        inside = list(statements_in(node.body))
-        changed = self.facts.written_in(node)
-        if any(isinstance(s, ir.Barrier | ir.Fence | ir.Warp | ir.Atomic) for s in inside):
+        assigned, changed = assigned_in(*node.body), self.facts.written_in(node)
+        if any(map(_sees_others, statements_in(node.body))):
             changed.update(self._shared_roots())
         self.versions.update(changed)
         earlier, self.changes_in = self.changes_in, self.changes_in | dict.fromkeys(changed, depth)
@@ -283,12 +287,11 @@ class _Compiler(Expressions):
         # A `while` is counted at each test, and a `for` by its first statement.
         trigger = node if isinstance(node, ir.While) or not node.body else node.body[0]
         self.body, self.needs_block = loop.body, False
-        self.body.append(Block(trigger, self.copies[trigger]))
+        self.body.append(head := BasicBlock(trigger, self.copies[trigger]))
         self.copies[node] += isinstance(node, ir.While)
-        self.scopes.append(Scope(next(blocks_in(self.body)), depth))
+        self.scopes.append(Scope(head, depth))
         self.span = node.span
-        assigned = {target.name for statement in inside for target in statement.effects.assigns}
-        carried: dict[Any, Instruction] = {}
+        carried = {}
         for name, value in self.variables.items():
             if name in assigned or (isinstance(name, tuple) and name[0] in changed):
                 carried[name] = self.emit("carried", isa.FREE, [term for term, _ in value.terms])
@@ -302,6 +305,5 @@ class _Compiler(Expressions):
         self.body, self.changes_in, self.needs_block = outer, earlier, True
         self.versions.update(changed)
         # Seen from outside, what the loop computed changes only as often as the loop is entered.
-        for block in blocks_in(loop.body):
-            for instruction in block.instructions:
-                instruction.depth = depth - 1
+        for instruction in isa.instructions_in(loop.body):
+            instruction.depth = depth - 1

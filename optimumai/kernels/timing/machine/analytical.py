@@ -11,7 +11,6 @@ import linecache
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
@@ -23,7 +22,8 @@ from optimumai.kernels.timing.machine.occupancy import most_blocks, occupancy_of
 from optimumai.kernels.timing.machine.prices import GPU_PIPES, RESOURCES
 from optimumai.kernels.timing.machine.schedule import Walk
 from optimumai.kernels.timing.machine.study import Study
-from optimumai.kernels.timing.records import BOUNDS, Bound, Estimate, LineShare, Occupancy, Roofline
+from optimumai.kernels.timing.records import Estimate, LineShare, Occupancy, Roofline
+from optimumai.kernels.timing.wording import BOUNDS, Bound
 
 LEAST_LINE_SHARE = 0.1
 MOST_LINES = 3
@@ -42,7 +42,7 @@ class Analysis:
         self.study, self.gpu, geometry = study, gpu, study.geometry
         self.occupancy = occupancy_of(gpu, geometry, registers or study.code.registers, study.shared_bytes)
         self.prices = study.prices(gpu, self.occupancy)
-        self.walk = Walk(study.code.body, self.prices, study.sample, study.runs, gpu)
+        self.walk = Walk(study.code.body, self.prices, study.sample, gpu)
         self.turns = math.ceil(geometry.grid_size / gpu.sms)  # blocks that the busiest SM runs
         self._add_up_loads()
         self.dispatch = geometry.grid_size * gpu.dispatch_ns * 1e-9 * gpu.hertz
@@ -57,13 +57,12 @@ class Analysis:
         self.by_line: dict[str, dict[Span, float]] = {name: defaultdict(float) for name in RESOURCES}
         self.l2_bytes = read = written = 0.0
         for block in self.study.blocks:
-            runs = self.study.runs(block)[0]
+            runs = block.runs
             for each in block.instructions:
                 price = self.prices[each]
                 for name, load in price.loads.items():
-                    self.by_line[name][each.span] += (
-                        load * runs * (blocks if name in GPU_PIPES else self.turns)
-                    )
+                    times = blocks if name in GPU_PIPES else self.turns
+                    self.by_line[name][each.span] += load * runs * times
                 self.l2_bytes += price.l2_bytes * runs * blocks
                 read += price.read_bytes * runs * blocks
                 written += price.written_bytes * runs * blocks
@@ -74,14 +73,12 @@ class Analysis:
         self.busy["dram"] *= 1 + self.pushed_out / max(1, self.dram_bytes)
 
     def _cycles(self) -> float:
-        gpu, busy, resident = self.gpu, dict(self.busy), self._resident()
+        gpu, busy, resident = self.gpu, self.busy, self._resident()
         # Each group is one queue, which its members pass through in turn or side by side.
-        arithmetic = max(busy.pop(name) for name, bound in RESOURCES.items() if bound == "arithmetic")
-        l1 = busy.pop("l1") + busy.pop("shared atomics")
-        reads = max(busy.pop("port in"), busy.pop("l2 reads"))
-        writes = max(
-            busy.pop("port out"), busy.pop("l2 writes") + busy.pop("atomics"), busy.pop("hot atomics")
-        )
+        arithmetic = max(busy[name] for name, bound in RESOURCES.items() if bound == "arithmetic")
+        l1 = busy["l1"] + busy["shared atomics"]
+        reads = max(busy["port in"], busy["l2 reads"])
+        writes = max(busy["port out"], busy["l2 writes"] + busy["atomics"], busy["hot atomics"])
         dram = busy["dram"] / self.turns
         pipes = overlapped([arithmetic, l1, reads, writes, busy["barrier"]], gpu.pipe_overlap) / self.turns
         own = max(arithmetic, l1, busy["barrier"]) / self.turns
@@ -95,9 +92,8 @@ class Analysis:
 
         full, rest = divmod(self.turns, resident)
         total = full * wave(resident) + (wave(rest) if rest else 0)
-        return max(total, self.dispatch + self.alone, self._imbalance() * self.alone) - min(
-            self.start, total / 2
-        )
+        longest = max(total, self.dispatch + self.alone, self._imbalance() * self.alone)
+        return longest - min(self.start, total / 2)
 
     def _resident(self) -> int:
         """A warp that finishes early gives up its place, so more blocks fit than the occupancy says."""
@@ -121,9 +117,6 @@ class Analysis:
         cycles["launch"] = self.gpu.launch_us * 1e-6 * self.gpu.hertz + self.dispatch
         return {bound: value / self.gpu.hertz for bound, value in cycles.items()}
 
-    def _waits(self) -> dict[tuple[Span, str], float]:
-        return {key: cycles for key, cycles in self.walk.cycles.items() if key[1] not in ("issuing", "pipe")}
-
     def verdict(self) -> tuple[Bound, str, dict[Span, float]]:
         """The bottleneck, the resource or kind of wait behind it, and its load by place."""
         limits = self.limits()
@@ -137,41 +130,29 @@ class Analysis:
             return bound, resource, self.by_line[resource]
         places: dict[Span, float] = defaultdict(float)
         states: dict[str, float] = defaultdict(float, start=self.start)
-        for (span, state), cycles in self._waits().items():
-            places[span] += cycles
-            states[f"{state} wait"] += cycles
+        for (span, state), cycles in self.walk.cycles.items():
+            if state not in ("issuing", "pipe"):
+                places[span] += cycles
+                states[f"{state} wait"] += cycles
         return bound, max(states, key=states.__getitem__), places
 
     def estimate(self) -> Estimate:
         gpu, sample, blocks = self.gpu, self.study.sample, self.study.geometry.grid_size
         bound, cause, places = self.verdict()
         flops = sum(sample.flops.values()) * blocks
-        tflops, peak = (
-            flops / self.seconds / 1e12,
-            gpu.peak_tflops(2 * sample.flops_in(np.float64) * blocks > flops),
-        )
-        intensity, ridge = flops / max(1, self.dram_bytes), peak * 1000 / gpu.dram_gb_per_s
-        roof = min(peak, intensity * gpu.dram_gb_per_s / 1000)
+        tflops, double = flops / self.seconds / 1e12, 2 * sample.flops_in(np.float64) * blocks > flops
+        pushes_out = bound == "dram" and self.pushed_out > self.dram_bytes / 5
         return Estimate(
             gpu=gpu.name,
             seconds=self.seconds,
             cycles=round(self.seconds * gpu.hertz),
             launch_seconds=gpu.launch_us * 1e-6,
             bottleneck=bound,
-            why=wording.CAUSES[cause]
-            + wording.PUSHED_OUT * (bound == "dram" and self.pushed_out > self.dram_bytes / 5),
+            why=wording.CAUSES[cause] + wording.PUSHED_OUT * pushes_out,
             lines=_worst_lines(places, self.study.kernel),
             limits=self.limits(),
             occupancy=self.occupancy,
-            roofline=Roofline(
-                intensity,
-                tflops,
-                peak,
-                gpu.dram_gb_per_s,
-                ridge,
-                roof,
-                "memory" if roof < peak else "compute",
-            ),
+            roofline=_roofline(gpu, flops / max(1, self.dram_bytes), tflops, double),
             flops=round(flops),
             dram_bytes=round(self.dram_bytes),
             l2_bytes=round(self.l2_bytes),
@@ -179,30 +160,27 @@ class Analysis:
             tflops=tflops,
             mean_error=gpu.validation.get("mean_error"),
             accuracy=wording.accuracy(gpu),
-            sampled=len(sample.plan.blocks) < blocks,
-            sampled_blocks=len(sample.plan.blocks),
+            sampled=len(sample.chosen.blocks) < blocks,
+            sampled_blocks=len(sample.chosen.blocks),
             blocks=blocks,
         )
 
 
+def _roofline(gpu: Gpu, intensity: float, tflops: float, double: bool) -> Roofline:
+    peak, rate = gpu.peak_tflops(double), gpu.dram_gb_per_s
+    roof, ridge = min(peak, intensity * rate / 1000), peak * 1000 / rate
+    return Roofline(intensity, tflops, peak, rate, ridge, roof, "memory" if roof < peak else "compute")
+
+
 def no_launch(gpu: Gpu) -> Estimate:
-    peak = gpu.peak_tflops(double=False)
-    zeros: dict[str, Any] = dict.fromkeys(
-        "seconds cycles launch_seconds flops dram_bytes l2_bytes gb_per_s tflops sampled_blocks blocks".split(),
-        0,
-    )
     return Estimate(
         gpu=gpu.name,
         bottleneck="launch",
         why="A grid of no blocks is never launched.",
-        lines=(),
-        limits={},
         occupancy=Occupancy(0, 0, 0, "grid size", 0, 0, 0, 0),
-        roofline=Roofline(0, 0, peak, gpu.dram_gb_per_s, peak * 1000 / gpu.dram_gb_per_s, 0, "memory"),
+        roofline=_roofline(gpu, 0, 0, double=False),
         mean_error=gpu.validation.get("mean_error"),
         accuracy=wording.accuracy(gpu),
-        sampled=False,
-        **zeros,
     )
 
 
@@ -221,8 +199,5 @@ def _worst_lines(places: dict[Span, float], kernel: ir.Kernel | None) -> tuple[L
     for span, amount in places.items():
         shares[span.file, span.line] += amount / total
     worst = sorted(shares, key=shares.__getitem__, reverse=True)[:MOST_LINES]
-    return tuple(
-        LineShare(*place, shares[place], _text(*place, kernel))
-        for place in worst
-        if shares[place] >= LEAST_LINE_SHARE or place == worst[0]
-    )
+    shown = worst[:1] + [place for place in worst[1:] if shares[place] >= LEAST_LINE_SHARE]
+    return tuple(LineShare(*place, shares[place], _text(*place, kernel)) for place in shown)

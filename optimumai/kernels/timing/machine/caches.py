@@ -20,7 +20,7 @@ from optimumai.kernels.sim.memory.allocations import Memory
 from optimumai.kernels.timing.gpus import Gpu
 from optimumai.kernels.timing.machine.requests import LINE_BYTES, Requests
 from optimumai.kernels.timing.records import Occupancy
-from optimumai.kernels.timing.sampling.blocks import FAR, SCALE, Pattern, Sample
+from optimumai.kernels.timing.sampling.blocks import FAR, SCALE, AccessPattern, Sample
 
 BURST_BYTES = 64  # DRAM moves two sectors at a time
 SECTORS_A_LINE = LINE_BYTES // SECTOR_BYTES
@@ -44,7 +44,7 @@ def _distinct(values: np.ndarray) -> np.ndarray:
     return values[np.diff(values, prepend=-1) > 0]
 
 
-def _touches(pattern: Pattern, block: int) -> list[tuple[np.ndarray, np.ndarray]]:
+def _touches(pattern: AccessPattern, block: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """The times at which a block touches sectors, with a row of those sectors for each."""
     if (addresses := pattern.addresses(block)) is None:
         return []
@@ -65,15 +65,12 @@ class Footprint:
             parts = [rows.ravel() for pattern in patterns for _, rows in _touches(pattern, block)]
             return _distinct(np.concatenate([np.empty(0, np.int64), *parts]) * SECTOR_BYTES // BURST_BYTES)
 
-        self.sites, self._grid, self._size = (
-            sites,
-            sample.geometry.grid,
-            -(-memory.raw.size // BURST_BYTES) * BURST_BYTES,
-        )
+        self.sites, self._grid = sites, sample.geometry.grid
+        self._size = -(-memory.raw.size // BURST_BYTES) * BURST_BYTES
         own = bursts(anchor)
         self._overlap = {}
-        if len(own) and anchor == sample.plan.anchor:
-            for key, block in sample.plan.neighbours.items():
+        if len(own) and anchor == sample.chosen.anchor:
+            for key, block in sample.chosen.neighbours.items():
                 self._overlap[key] = len(np.intersect1d(own, bursts(block), assume_unique=True)) / len(own)
         self.anchor_bytes = len(own) * BURST_BYTES
         self.block_bytes = float(self.anchor_bytes)
@@ -101,9 +98,8 @@ class Footprint:
     def unbounded(self, blocks: float) -> float:
         """For so many consecutive blocks, were the array endless. A doubt is settled for all of it being used."""
         (least, most), (all_least, all_most) = self._range(blocks), self._range(math.prod(self._grid))
-        return (
-            min(most, least * self._size / all_least) if all_least < self._size <= 1.1 * all_most else least
-        )
+        in_doubt = all_least < self._size <= 1.1 * all_most
+        return min(most, least * self._size / all_least) if in_doubt else least
 
     def of(self, blocks: float) -> float:
         return min(self._size, self.unbounded(blocks))
@@ -119,14 +115,12 @@ class Reuse:
             for pattern in sample.patterns[site]:
                 base = memories.setdefault(pattern.access.memory, len(memories)) << 40
                 for times, rows in _touches(pattern, block):
-                    parts.append(
-                        (times.repeat(rows.shape[1]), base + rows.ravel(), np.full(rows.size, number))
-                    )
+                    sectors = base + rows.ravel()
+                    parts.append((times.repeat(rows.shape[1]), sectors, np.full(rows.size, number)))
         self.time, sector, self.site = map(np.concatenate, zip(*parts, strict=True))
-        self.opens_line = (np.diff(sector // SECTORS_A_LINE, prepend=-1) != 0) | (
-            np.diff(self.time, prepend=-1) != 0
-        )
-        self.opens_time = np.flatnonzero(np.diff(self.time, prepend=-1))
+        new_time = np.diff(self.time, prepend=-1) != 0
+        self.opens_line = new_time | (np.diff(sector // SECTORS_A_LINE, prepend=-1) != 0)
+        self.opens_time = np.flatnonzero(new_time)
         order = np.lexsort((self.time, sector))
         self.first, gap = np.empty(len(order), np.bool_), np.empty(len(order), np.int64)
         self.first[order] = np.diff(sector[order], prepend=-1) != 0
@@ -149,13 +143,14 @@ def _evicted(distance: np.ndarray | float, capacity: float) -> np.ndarray:
 class Caches:
     """What was seen of global memory. It is the same for every GPU; `misses` applies one's caches to it."""
 
-    def __init__(self, sample: Sample, requests: dict[Site, Requests]) -> None:
-        self._sample, self._requests = sample, requests
-        self._sites = [s for s, it in requests.items() if it.array.memory.space == "global" and it.count]
-        anchor = sample.plan.anchor
+    def __init__(self, sample: Sample, sites: list[Requests]) -> None:
+        self._sample = sample
+        self._requests = requests = {it.site: it for it in sites if it.count}
+        self._sites = [s for s, it in requests.items() if it.array.memory.space == "global"]
+        anchor = sample.chosen.anchor
         self._reuse = Reuse(self._sites, sample, anchor)
         if self._sites and not len(self._reuse.time):  # the middle of the grid is idle
-            anchor = sample.plan.typical[int(np.argmax(sum(sample.counts.values()).sum(axis=1)))]  # type: ignore[union-attr]
+            anchor = sample.chosen.typical[int(np.sum(list(sample.counts.values()), axis=(0, 2)).argmax())]
             self._reuse = Reuse(self._sites, sample, anchor)
         groups: dict[tuple[Memory, bool], list[Site]] = defaultdict(list)
         for site in self._sites:
@@ -181,12 +176,12 @@ class Caches:
         l1 = max(gpu.l1_kb * 1024 - shared, gpu.l1_kb * 128) * gpu.l1_usable
         l2 = gpu.l2_mb * 2**20 * gpu.l2_usable
         footprints = self._footprints.values()
-        in_common = sum(it.of(wave) for it in footprints) / max(
-            1, wave * sum(it.block_bytes for it in footprints)
-        )
+        apart = max(1, wave * sum(it.block_bytes for it in footprints))
+        in_common = sum(it.of(wave) for it in footprints) / apart
         past_l1 = _evicted(reuse.distance, l1 * reuse.density / occupancy.blocks)
         past_l2 = past_l1 * _evicted(reuse.distance * wave * in_common, l2)
-        window = sum(it.of(max(wave, self._row())) for it in footprints)
+        grid = self._sample.geometry.grid
+        window = sum(it.of(max(wave, grid.x if grid.y * grid.z > 1 else 1)) for it in footprints)
 
         result = {site: Misses() for site in self._sites}
         for number, site in enumerate(self._sites):
@@ -207,10 +202,6 @@ class Caches:
             self._share_out(result, footprint, moved, wave)
         return result
 
-    def _row(self) -> int:
-        grid = self._sample.geometry.grid
-        return grid.x if grid.y * grid.z > 1 else 1
-
     def _load(self, number: int, past_l1: np.ndarray, past_l2: np.ndarray) -> Misses:
         site, reuse = self._sites[number], self._reuse
         requests, scale, mine = self._requests[site], self._scale[site], reuse.site == number
@@ -219,9 +210,8 @@ class Caches:
         sectors = float(past_l1[mine].sum()) * scale
         lines = max(float(past_l1[mine & reuse.opens_line].sum()) * scale, sectors / SECTORS_A_LINE)
         waits = np.maximum.reduceat(past_l1, reuse.opens_time)[mine[reuse.opens_time]]
-        return Misses(
-            sectors, lines, float(waits.mean()), 0, float(past_l2[mine].sum()) * scale * SECTOR_BYTES
-        )
+        dram_bytes = float(past_l2[mine].sum()) * scale * SECTOR_BYTES
+        return Misses(sectors, lines, float(waits.mean()), dram_bytes=dram_bytes)
 
     def _fills_in_part(self, footprint: Footprint) -> bool:
         """A burst that is written only in part must be read first."""

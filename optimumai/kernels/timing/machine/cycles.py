@@ -10,21 +10,24 @@ import heapq
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.spans import Span
-from optimumai.kernels.timing.compiler.instructions import Block, Instruction
+from optimumai.kernels.timing.compiler.instructions import BasicBlock, Instruction
 from optimumai.kernels.timing.gpus import SCHEDULERS
 from optimumai.kernels.timing.machine.analytical import Analysis
 from optimumai.kernels.timing.machine.prices import GPU_PIPES, SCHEDULER_PIPES
-from optimumai.kernels.timing.machine.schedule import ENDS_A_RUN, arrival
+from optimumai.kernels.timing.machine.schedule import ENDS_A_RUN, Arrival, arrival
 from optimumai.kernels.timing.machine.study import Study
-from optimumai.kernels.timing.records import STATES, Segment, State, Timeline, WarpTimeline
+from optimumai.kernels.timing.records import Segment, Timeline, WarpTimeline
 from optimumai.kernels.timing.sampling.blocks import MOST_TRACED
+from optimumai.kernels.timing.wording import STATES, State
 
 MOST_INSTRUCTIONS = 25_000
 QUEUE_CYCLES = 32  # a warp can hand a request to the L1 pipe while it is this far behind
+Starts = dict[ir.Node | None, list[BasicBlock]]  # by their trigger
 
 
 @dataclass(eq=False)
@@ -35,7 +38,7 @@ class _Warp:
     path: Iterator[Instruction]
     next: Instruction | None = None
     now: float = 0
-    ready: dict[Instruction, tuple[float, Instruction]] = field(default_factory=dict)
+    ready: dict[Instruction, Arrival] = field(default_factory=dict)
     segments: list[Segment] = field(default_factory=list)
 
     def spend(self, until: float, state: State, span: Span) -> None:
@@ -47,16 +50,14 @@ class _Warp:
             self.segments.append(Segment(start, end, state, span.file, span.line))
 
 
-def _path(
-    study: Study, starts: dict[ir.Node | None, list[Block]], row: int, warp: int
-) -> Iterator[Instruction]:
+def _path(study: Study, starts: Starts, row: int, warp: int) -> Iterator[Instruction]:
     """The instructions of one warp, in the order in which the simulator saw it run their statements."""
     seen: Counter[ir.Node] = Counter()
     yield from starts[None][0].instructions
     for work, threads in study.sample.trace:
         for node in work.nodes if threads[row, warp] else ():
             for block in starts.get(node, ()):
-                if block.copy == seen[node] % (study.code.copies.get(node) or 1):
+                if block.copy == seen[node] % (study.code.copies[node] or 1):
                     yield from block.instructions
             seen[node] += 1
 
@@ -65,16 +66,13 @@ class _Sm:
     def __init__(self, analysis: Analysis) -> None:
         study, self._prices = analysis.study, analysis.prices
         self._sharers = analysis.occupancy.sms_used
-        starts = defaultdict(list)
+        starts: Starts = defaultdict(list)
         for block in study.blocks:
             starts[block.trigger].append(block)
         rows, warps = study.sample.shape
         self.warps = [
-            _Warp(
-                slot, number, (slot * warps + number) % SCHEDULERS, _path(study, starts, slot % rows, number)
-            )
-            for slot in range(analysis.occupancy.blocks)
-            for number in range(warps)
+            _Warp(slot, number, position % SCHEDULERS, _path(study, starts, slot % rows, number))
+            for position, (slot, number) in enumerate(product(range(analysis.occupancy.blocks), range(warps)))
         ]
         self._free: dict[tuple[str, int], float] = defaultdict(float)
         self._running = Counter(warp.slot for warp in self.warps)
@@ -104,7 +102,7 @@ class _Sm:
         for each in warp.path:
             ready, cause = arrival(each, warp.ready)
             if not each.cost.slots:
-                warp.ready[each] = ready, cause
+                warp.ready[each] = Arrival(ready, cause)
                 continue
             warp.next = each
             warp.spend(ready, self._prices[cause].waits_as, each.span)
@@ -137,7 +135,7 @@ class _Sm:
                 busy = load * (self._sharers if name in GPU_PIPES else 1)
                 self._free[name, 0] = max(now, self._free[name, 0]) + busy
                 behind = max(behind, self._free[name, 0] - now)
-        warp.ready[each] = now + price.latency + max(0, behind - 1), each
+        warp.ready[each] = Arrival(now + price.latency + max(0, behind - 1), each)
         warp.spend(now + each.cost.slots, "issuing", each.span)
         self.issued += each.cost.slots
         if each.kind == "barrier":
@@ -145,15 +143,15 @@ class _Sm:
             self._release(warp.slot)
             return
         if each.kind in ENDS_A_RUN or each.cost.branches:
-            warp.spend(warp.ready[each][0], price.waits_as, each.span)
+            warp.spend(warp.ready[each].cycle, price.waits_as, each.span)
         self._fetch(warp)
 
     def _release(self, slot: int) -> None:
         waiting = self._at_barrier[slot]
         if waiting and len(waiting) == self._running[slot]:
             self._at_barrier[slot] = []
-            mates = [warp for warp in self.warps if warp.slot == slot]
-            end = max([*(warp.ready[barrier][0] for warp, barrier in waiting), *(warp.now for warp in mates)])
+            arrivals = [warp.now for warp in self.warps if warp.slot == slot]
+            end = max(*arrivals, *(warp.ready[barrier].cycle for warp, barrier in waiting))
             for warp, barrier in waiting:
                 warp.spend(end, "barrier", barrier.span)
                 self._fetch(warp)
@@ -164,8 +162,8 @@ class _Sm:
                 warp.spend(cycle, "barrier", barrier.span)
         end = math.ceil(cycle)
         for warp in self.warps:
-            kept = (segment for segment in warp.segments if segment.start < end)
-            warp.segments = [Segment(it.start, min(it.end, end), it.state, it.file, it.line) for it in kept]
+            warp.segments = [it for it in warp.segments if it.start < end]
+            warp.segments[-1:] = [replace(it, end=min(it.end, end)) for it in warp.segments[-1:]]
 
 
 def timeline_of(analysis: Analysis) -> Timeline:
@@ -176,7 +174,7 @@ def timeline_of(analysis: Analysis) -> Timeline:
     for segment in (segment for warp in sm.warps for segment in warp.segments):
         spent[segment.state] += segment.end - segment.start
     cycles = max([1, *(warp.segments[-1].end for warp in sm.warps if warp.segments)])
-    typical = sample.plan.typical
+    typical = sample.chosen.typical
     return Timeline(
         cycles,
         tuple(

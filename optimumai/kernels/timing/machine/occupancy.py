@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from optimumai.kernels.geometry import WARP_SIZE, Geometry
 from optimumai.kernels.timing.gpus import SCHEDULERS, Gpu
-from optimumai.kernels.timing.records import Occupancy
+from optimumai.kernels.timing.records import Limiter, Occupancy
 
 REGISTER_STEP = 8  # a thread's registers and a block's shared bytes are handed out in these steps
 SHARED_STEP = 128
@@ -30,7 +28,7 @@ def occupancy_of(gpu: Gpu, geometry: Geometry, registers: int, shared_bytes: int
     warps, file = geometry.warps_per_block, gpu.registers // SCHEDULERS // WARP_SIZE
     # The compiler is told the block's size, and uses no more registers than let one block run.
     registers = min(registers, file // -(-warps // SCHEDULERS) // REGISTER_STEP * REGISTER_STEP)
-    limits: dict[Any, int] = {
+    limits: dict[Limiter, int] = {
         "threads": gpu.max_warps // warps,
         "blocks": gpu.max_blocks,
         "registers": file // _rounded_up(max(1, registers), REGISTER_STEP) * SCHEDULERS // warps,
@@ -38,13 +36,11 @@ def occupancy_of(gpu: Gpu, geometry: Geometry, registers: int, shared_bytes: int
     }
     limiter = min(limits, key=limits.__getitem__)
     if not limits[limiter]:
-        raise ValueError(
-            f"the {gpu.name} cannot run this launch: one block needs more {limiter} than an SM has"
-        )
+        cause = f"one block needs more {limiter} than an SM has"
+        raise ValueError(f"the {gpu.name} cannot run this launch: {cause}")
     waves = geometry.grid_size / (limits[limiter] * gpu.sms)
     limits["grid size"] = -(-geometry.grid_size // gpu.sms)
     limiter = min(limits, key=limits.__getitem__)
     blocks, sms = limits[limiter], min(gpu.sms, geometry.grid_size)
-    return Occupancy(
-        blocks, blocks * warps, blocks * warps / gpu.max_warps, limiter, registers, shared_bytes, sms, waves
-    )
+    held = blocks * warps
+    return Occupancy(blocks, held, held / gpu.max_warps, limiter, registers, shared_bytes, sms, waves)

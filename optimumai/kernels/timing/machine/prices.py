@@ -11,8 +11,8 @@ from optimumai.kernels.timing.compiler.instructions import Instruction, Referenc
 from optimumai.kernels.timing.gpus import SCHEDULERS, Gpu
 from optimumai.kernels.timing.machine.caches import Misses
 from optimumai.kernels.timing.machine.requests import LINE_BYTES, Requests
-from optimumai.kernels.timing.records import Bound, State
 from optimumai.kernels.timing.sampling.blocks import Sample
+from optimumai.kernels.timing.wording import Bound, State
 
 # Every resource, and the bottleneck that it is reported as. Its load is in cycles for which it is busy.
 SCHEDULER_PIPES: dict[str, Bound] = dict.fromkeys(
@@ -51,11 +51,9 @@ class Price:
 
 
 class Prices:
-    def __init__(
-        self, gpu: Gpu, sample: Sample, requests: dict[Site, Requests], misses: dict[Site, Misses]
-    ) -> None:
+    def __init__(self, gpu: Gpu, sample: Sample, sites: list[Requests], misses: dict[Site, Misses]) -> None:
         self.gpu, self._sample, self._misses = gpu, sample, misses
-        self._requests = {site.node or site: it for site, it in requests.items()}
+        self._requests = {it.site.node or it.site: it for it in sites if it.count}
 
     def of(self, instruction: Instruction, issued: float, alike: int) -> Price:
         """A block issues `issued` instructions for this one's access, `alike` of them side by side."""
@@ -77,11 +75,7 @@ class Prices:
             price.latency, price.loads["barrier"] = gpu.barrier_latency, gpu.barrier_cost
         elif instruction.kind == "fence":
             price.latency, price.waits_as = 2 * gpu.l2_latency, "global"
-        elif (
-            instruction.access
-            and (requests := self._requests.get(instruction.access.node))
-            and requests.count
-        ):
+        elif instruction.access and (requests := self._requests.get(instruction.access.node)):
             self._access(price, instruction.access, requests, issued, alike)
         return price
 
@@ -96,19 +90,15 @@ class Prices:
                 self._write(price, active * access.size, 0, "l2 writes")
         elif access.space == "constant":  # one address at a time
             price.loads["l1"] = active * requests.cells
-        elif access.space == "shared":
+        elif access.space == "shared" or requests.site not in self._misses:  # a pointer may reach either
             price.latency, price.waits_as = gpu.shared_latency, "shared"
             if kind != "atomic" or access.combined:
-                price.loads["l1" if kind != "atomic" else "shared atomics"] = active * requests.passes(
-                    access.size
-                )
+                turns = requests.passes(access.size)
             elif requests.site.dtype.kind in "iu":
-                price.loads["shared atomics"] = active * requests.lanes_at_a_bank
+                turns = requests.lanes_at_a_bank
             else:
-                retries = (
-                    RETRY_PER_BANK * requests.lanes_at_a_bank + RETRY_PER_CELL * requests.lanes_at_a_cell
-                )
-                price.loads["shared atomics"] = active * retries
+                turns = RETRY_PER_BANK * requests.lanes_at_a_bank + RETRY_PER_CELL * requests.lanes_at_a_cell
+            price.loads["shared atomics" if kind == "atomic" else "l1"] = active * turns
         else:
             price.loads["l1"] = active * max(requests.passes(access.size), requests.lines / gpu.l1_lines)
             self._global(price, access, requests, active, issued, alike)
@@ -125,23 +115,20 @@ class Prices:
             price.read_bytes, price.l2_bytes = moved, sectors * SECTOR_BYTES
             price.loads["l1"] = max(price.loads["l1"], sectors * gpu.l1_fill_cost)
             price.loads["port in"] = max(lines, sectors / gpu.port_read_sectors)
-            price.loads["l2 reads"] = (
-                max(lines / gpu.l2_read_requests, sectors / gpu.l2_read_sectors) / gpu.sms
-            )
+            at_l2 = max(lines / gpu.l2_read_requests, sectors / gpu.l2_read_sectors)
+            price.loads["l2 reads"] = at_l2 / gpu.sms
             # Loads that are under way together take as long as the slowest.
             to_l2 = min(1, misses.share * alike)
-            price.to_dram = to_dram = min(1, misses.share * misses.from_dram * alike)
+            price.to_dram = min(1, misses.share * misses.from_dram * alike)
             price.dram_lines = lines * misses.from_dram
-            price.latency += to_l2 * (gpu.l2_latency - gpu.l1_latency) + to_dram * (
-                gpu.dram_latency - gpu.l2_latency
-            )
+            past_l2 = price.to_dram * (gpu.dram_latency - gpu.l2_latency)
+            price.latency += to_l2 * (gpu.l2_latency - gpu.l1_latency) + past_l2
             return
         price.written_bytes = moved
         if site.kind == "store":
             whole_lines = requests.bytes >= 0.99 * LINE_BYTES * requests.lines
-            self._write(
-                price, active * requests.sectors, 0 if whole_lines else active * requests.lines, "l2 writes"
-            )
+            headers = 0 if whole_lines else active * requests.lines
+            self._write(price, active * requests.sectors, headers, "l2 writes")
             return
         updates = requests.updates(access.combined)
         self._write(price, active * updates.in_all, active * requests.lines, "atomics")

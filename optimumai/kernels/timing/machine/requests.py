@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ LOOKS = 48  # at one site: so many of its executions, each in one block
 
 class Requests:
     def __init__(self, site: Site, sample: Sample) -> None:
-        patterns, typical = sample.patterns[site], sample.plan.typical
+        patterns, typical = sample.patterns[site], sample.chosen.typical
         self.site, self.array = site, patterns[0].access.array
         ends = np.cumsum([len(pattern.shifts) for pattern in patterns])
         picks = [(block, time) for block in typical for time in range(min(ends[-1], LOOKS))]
@@ -33,17 +33,14 @@ class Requests:
             position = int(np.searchsorted(ends, time, side="right"))
             pattern = patterns[position]
             if (addresses := pattern.addresses(block)) is not None:
-                move = (
-                    pattern.shifts[time - ends[position]] - pattern.shifts[0]
-                ) * self.array.memory.cell_size
+                cells = pattern.shifts[time - ends[position]] - pattern.shifts[0]
                 addresses = addresses[(addresses >= 0).any(axis=1)]
-                rows.append(np.where(addresses < 0, IDLE, addresses + move))
+                rows.append(np.where(addresses < 0, IDLE, addresses + cells * self.array.memory.cell_size))
                 blocks += [block] * len(addresses)
         self.rows, self._blocks = np.concatenate(rows), np.array(blocks)
         growth = sample.growth if site.node in sample.in_long_loop else 1
         self.count = len(self.rows) * int(ends[-1]) / len(picks) * growth  # in an average block
-        self._passes: dict[int, float] = {}
-        self._updates: dict[bool, Updates] = {}
+        self.passes, self.updates = cache(self._passes), cache(self._updates)
 
     def _mean(self, total: float) -> float:
         return total / max(1, len(self.rows))
@@ -68,14 +65,12 @@ class Requests:
         """How many different cells the lanes ask for."""
         return self._distinct(self.site.size)
 
-    def passes(self, size: int) -> float:
+    def _passes(self, size: int) -> float:
         """Through the banks, which L1 shares with shared memory, when each lane moves `size` bytes."""
-        if size not in self._passes:
-            width = min(size, 16)
-            aligned = np.where(self.rows < 0, IDLE, self.rows // width * width)
-            total = hardware.wavefronts(aligned, width, self.site.kind != "store")[0] if len(aligned) else 0
-            self._passes[size] = self._mean(total) * size / width
-        return self._passes[size]
+        width = min(size, 16)
+        aligned = np.where(self.rows < 0, IDLE, self.rows // width * width)
+        total = hardware.wavefronts(aligned, width, self.site.kind != "store")[0] if len(aligned) else 0
+        return self._mean(total) * size / width
 
     def _most_alike(self, keys: np.ndarray) -> np.ndarray:
         """For each lane, how many active lanes of its warp have its key."""
@@ -90,18 +85,12 @@ class Requests:
     def lanes_at_a_cell(self) -> float:
         return self._mean(self._most_alike(self.rows).max(axis=1, initial=0).sum())
 
-    def updates(self, combined: bool) -> Updates:
+    def _updates(self, combined: bool) -> Updates:
         """L2 updates a sector's cells together, so a request takes a turn for each lane at its busiest cell."""
-        if combined not in self._updates:
-            self._updates[combined] = self._count_updates(combined)
-        return self._updates[combined]
-
-    def _count_updates(self, combined: bool) -> Updates:
         turns = np.minimum(self._most_alike(self.rows), 1 if combined else WARP_SIZE)
         warp, lane = np.nonzero(turns)
-        keys, which = np.unique(
-            self.rows[warp, lane] // SECTOR_BYTES * len(turns) + warp, return_inverse=True
-        )
+        sector = self.rows[warp, lane] // SECTOR_BYTES
+        keys, which = np.unique(sector * len(turns) + warp, return_inverse=True)
         most = np.zeros(len(keys))
         np.maximum.at(most, which, turns[warp, lane])
         sectors, warps = np.divmod(keys, max(1, len(turns)))
@@ -113,13 +102,11 @@ class Requests:
             common = [place for place, blocks in visits.most_common(256) if blocks > enough]
             return self._mean(max((most[places == place].sum() for place in common), default=0))
 
-        return Updates(
-            self._mean(most.sum()), hottest(sectors * SECTOR_BYTES // SLICE_BYTES), hottest(sectors)
-        )
+        slices = sectors * SECTOR_BYTES // SLICE_BYTES
+        return Updates(self._mean(most.sum()), hottest(slices), hottest(sectors))
 
 
-@dataclass(frozen=True)
-class Updates:
+class Updates(NamedTuple):
     """Turns at L2 for one atomic request."""
 
     in_all: float

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.sim.counters.hardware import WORD_BYTES
-from optimumai.kernels.timing.compiler.instructions import Block, Instruction, Loop, blocks_in
+from optimumai.kernels.timing.compiler.instructions import BasicBlock, Body, Instruction, instructions_in
 from optimumai.kernels.timing.gpus import SCHEDULERS, Gpu
 from optimumai.kernels.timing.machine.prices import SCHEDULER_PIPES, SM_PIPES, Price
-from optimumai.kernels.timing.records import State
 from optimumai.kernels.timing.sampling.blocks import Sample
+from optimumai.kernels.timing.wording import State
 
-LOAD_REGISTERS = (
-    18  # the compiler spends about this many on loads that are under way, for each kind of memory
-)
+LOAD_REGISTERS = 18  # about what the compiler spends on loads that are under way, for each kind of memory
 EXPECTED_LATENCY = {"global": 300, "shared": 25, "local": 35, "constant": 25}  # what it schedules for
 ENDS_A_RUN = ("branch", "barrier", "fence")  # the warp goes no further until these are done
 
 
-def reorder(block: Block) -> None:
+class Arrival(NamedTuple):
+    cycle: float
+    cause: Instruction  # the one that is waited for
+
+
+def reorder(block: BasicBlock) -> None:
     """Start each instruction as early as its operands allow, which brings loads to the front."""
     start: dict[Instruction, float] = {}
     done: dict[Instruction, float] = {}
@@ -37,10 +40,8 @@ def reorder(block: Block) -> None:
             floor = at + latency if each.cost.branches else floor
         elif access := each.access:
             if access.ordered:
-                earlier = [
-                    *writes[access.region].items(),
-                    *(reads[access.region].items() if each.kind != "load" else ()),
-                ]
+                earlier = [*writes[access.region].items()]
+                earlier += reads[access.region].items() if each.kind != "load" else ()
                 at = max([at, barrier, *(time for base, time in earlier if base != access.base)])
             latency = EXPECTED_LATENCY[access.space]
             if each.kind == "load":
@@ -63,30 +64,18 @@ class Walk:
     Warps that meet at barriers reach each pipe together, so there an instruction is charged for all of them.
     """
 
-    def __init__(
-        self,
-        body: Sequence[Block | Loop],
-        prices: dict[Instruction, Price],
-        sample: Sample,
-        runs: Callable[[Block], tuple[float, float]],
-        gpu: Gpu,
-    ) -> None:
-        self._prices, self._sample, self._runs = prices, sample, runs
-        self._spread = gpu.dram_spread
+    def __init__(self, body: Body, prices: dict[Instruction, Price], sample: Sample, gpu: Gpu) -> None:
+        self._prices, self._sample, self._spread = prices, sample, gpu.dram_spread
         self._now = self._fetches = 0.0
-        self._ready: dict[
-            Instruction, tuple[float, Instruction]
-        ] = {}  # and the instruction that it waits for
+        self._ready: dict[Instruction, Arrival] = {}
         self._free: dict[str, float] = defaultdict(float)
         self.cycles: dict[tuple[Span, State], float] = defaultdict(float)
         self.in_step = _has_barrier(body)
         self._walk(body, 1, self.in_step, True)
 
-    def _walk(
-        self, body: Sequence[Block | Loop], weight: float, in_step: bool, outermost: bool = False
-    ) -> None:
+    def _walk(self, body: Body, weight: float, in_step: bool, outermost: bool = False) -> None:
         for item in body:
-            if isinstance(item, Block):
+            if isinstance(item, BasicBlock):
                 self._block(item, weight, in_step, outermost)
                 continue
             # The first round waits for what came before the loop, and the others for the round before.
@@ -95,15 +84,14 @@ class Walk:
                 if share * weight > 1e-4:
                     self._walk(item.body, weight * share, _has_barrier(item.body))
 
-    def _block(self, block: Block, weight: float, in_step: bool, outermost: bool) -> None:
-        by_all, by_slowest = self._runs(block)
-        if not by_all:
+    def _block(self, block: BasicBlock, weight: float, in_step: bool, outermost: bool) -> None:
+        if not block.runs:
             return
-        warps, weight = by_all / by_slowest, weight * by_slowest
+        warps, weight = block.runs / block.most_runs, weight * block.most_runs
         for each in block.instructions:
             ready, cause = arrival(each, self._ready)
             if not each.cost.slots:
-                self._ready[each] = ready, cause
+                self._ready[each] = Arrival(ready, cause)
                 continue
             self._wait(ready, cause.span, self._prices[cause].waits_as, weight)
             # A thread block ends with its slowest warp, so outside loops it waits for every warp's fetches.
@@ -111,12 +99,8 @@ class Walk:
             self._issue(each, warps if in_step else 1, weight)
 
     def _issue(self, each: Instruction, warps: float, weight: float) -> None:
-        price, free = self._prices[each], self._free
-        own = {
-            name: load * max(warps, SCHEDULERS)
-            for name, load in price.loads.items()
-            if name in SCHEDULER_PIPES
-        }
+        price, free, sharers = self._prices[each], self._free, max(warps, SCHEDULERS)
+        own = {name: load * sharers for name, load in price.loads.items() if name in SCHEDULER_PIPES}
         drained = ("l1", "shared atomics") if each.kind == "barrier" else ()
         self._wait(max(free[name] for name in (*own, *drained)), each.span, "pipe", weight)
         free.update({name: self._now + busy for name, busy in own.items()})
@@ -128,11 +112,11 @@ class Walk:
             served = max(served, free[name] if name == "barrier" else start + price.loads[name] - 1)
         # No two fetches from DRAM take equally long, and the slowest counts.
         slowest = price.to_dram * self._spread * math.log2(max(1, self._fetches))
-        self._ready[each] = served + price.latency + slowest, each
+        self._ready[each] = Arrival(served + price.latency + slowest, each)
         self._wait(self._now + own["issue"], each.span, "issuing", weight)
         if each.kind in ENDS_A_RUN or each.cost.branches:
             state = "barrier" if each.kind == "barrier" else price.waits_as
-            self._wait(self._ready[each][0], each.span, state, weight)
+            self._wait(self._ready[each].cycle, each.span, state, weight)
 
     def _wait(self, until: float, span: Span, state: State, weight: float) -> None:
         if until > self._now:
@@ -142,13 +126,11 @@ class Walk:
                 self._fetches = 0
 
 
-def arrival(
-    each: Instruction, ready: dict[Instruction, tuple[float, Instruction]]
-) -> tuple[float, Instruction]:
-    """When the last operand is there, and the instruction that it comes from."""
-    times = (ready[operand] for operand in each.operands if operand in ready)
-    return max(times, key=lambda time: time[0], default=(0, each))
+def arrival(each: Instruction, ready: dict[Instruction, Arrival]) -> Arrival:
+    """Of the last operand."""
+    times = [ready[operand] for operand in each.operands if operand in ready]
+    return max(times, key=lambda time: time.cycle) if times else Arrival(0, each)
 
 
-def _has_barrier(body: Sequence[Block | Loop]) -> bool:
-    return any(each.kind == "barrier" for block in blocks_in(body) for each in block.instructions)
+def _has_barrier(body: Body) -> bool:
+    return any(each.kind == "barrier" for each in instructions_in(body))

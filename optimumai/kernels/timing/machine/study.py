@@ -11,7 +11,7 @@ import numpy as np
 from optimumai.kernels import ir
 from optimumai.kernels.sim.machine import static_bytes
 from optimumai.kernels.timing.compiler import instructions as isa
-from optimumai.kernels.timing.compiler.instructions import Block, Code, Instruction, Reference, blocks_in
+from optimumai.kernels.timing.compiler.instructions import BasicBlock, Instruction, MachineCode, Reference
 from optimumai.kernels.timing.compiler.statements import compile_for_timing
 from optimumai.kernels.timing.gpus import Gpu
 from optimumai.kernels.timing.machine.caches import Caches
@@ -25,22 +25,17 @@ from optimumai.kernels.timing.sampling.blocks import Sample
 class Study:
     def __init__(self, kernel: ir.Kernel | None, sample: Sample) -> None:
         self.kernel, self.sample, self.geometry = kernel, sample, sample.geometry
-        self.requests = {site: Requests(site, sample) for site in sample.patterns}
+        self.requests = [Requests(site, sample) for site in sample.patterns]
         self.caches = Caches(sample, self.requests)
         self.code = compile_for_timing(kernel, sample) if kernel else self._accesses_alone()
         self.shared_bytes = self.geometry.shared_bytes + (static_bytes(kernel, "shared") if kernel else 0)
-        self.blocks = list(blocks_in(self.code.body))
-        self._runs = {}
+        self.blocks = list(isa.blocks_in(self.code.body))
         self.work = np.zeros(sample.shape)  # instructions, by typical block and warp
         for block in self.blocks:
             reorder(block)
-            counts = sample.count(block.trigger) / (self.code.copies.get(block.trigger) or 1)  # type: ignore[arg-type]
+            counts = sample.count(block.trigger) / (self.code.copies[block.trigger] or 1)
             self.work += counts * len(block.instructions)
-            self._runs[block] = float(counts.sum(axis=1).mean()), float(counts.max(axis=1).mean())
-
-    def runs(self, block: Block) -> tuple[float, float]:
-        """How often an average thread block runs this code: over all its warps, and in its busiest."""
-        return self._runs[block]
+            block.runs, block.most_runs = float(counts.sum(axis=1).mean()), float(counts.max(axis=1).mean())
 
     def prices(self, gpu: Gpu, occupancy: Occupancy) -> dict[Instruction, Price]:
         prices = Prices(gpu, self.sample, self.requests, self.caches.misses(gpu, occupancy))
@@ -50,7 +45,7 @@ class Study:
     def _accesses(self) -> dict[Instruction, tuple[float, int]]:
         """How often a thread block issues each one's access, and how many copies of it are under way together."""
         issued: dict[ir.Node | None, float] = defaultdict(float)
-        groups: dict[Instruction, tuple[ir.Node | None, Block, int]] = {}
+        groups: dict[Instruction, tuple[ir.Node | None, BasicBlock, int]] = {}
         for block in self.blocks:
             loads_before: dict[Instruction, int] = {}
             least = 0
@@ -59,23 +54,21 @@ class Study:
                 loads_before[each] = max([least, *before])
                 least = loads_before[each] if each.cost.branches else least
                 groups[each] = each.access.node if each.access else None, block, loads_before[each]
-                issued[groups[each][0]] += self.runs(block)[0]
+                issued[groups[each][0]] += block.runs
         sizes = Counter(groups.values())
         return {each: (issued[group[0]] or 1, sizes[group]) for each, group in groups.items()}
 
-    def _accesses_alone(self) -> Code:
+    def _accesses_alone(self) -> MachineCode:
         """Without IR only the accesses are seen. Each is taken to be used at once."""
-        body: list[Block | isa.Loop] = []
-        numbers = count()
-        for site, requests in self.requests.items():
+        body: isa.Body = []
+        numbers, warps = count(), self.geometry.warps_per_block
+        for requests in self.requests:
+            site = requests.site
             place: ir.Node = site  # type: ignore[assignment]
-            self.sample.counts[place] = (
-                self.sample.count(None) * requests.count / self.geometry.warps_per_block
-            )
+            self.sample.counts[place] = self.sample.count(None) * requests.count / warps
             access = Instruction(site.kind, isa.PLAIN, [], site.span, next(numbers), site.kind)
             access.access = Reference(place, place, requests.array.memory.space, site.size, True)
-            use = Instruction(
-                "use", isa.PLAIN.times(2), [access] * (site.kind == "load"), site.span, next(numbers)
-            )
-            body.append(Block(place, 0, [access, use]))
-        return Code(body, {}, 32)
+            waits_for = [access] if site.kind == "load" else []
+            use = Instruction("use", isa.PLAIN.times(2), waits_for, site.span, next(numbers))
+            body.append(BasicBlock(place, 0, [access, use]))
+        return MachineCode(body, Counter(), 32)

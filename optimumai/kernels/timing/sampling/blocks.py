@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -23,16 +22,17 @@ FAR = 0  # and with the one at an end of the axis
 MOST_PENDING = 2048
 MOST_TRACED = 200_000
 GOLDEN = (math.sqrt(5) - 1) / 2
+_ABSENT = -(1 << 56)
 
 
 @dataclass(frozen=True)
-class Plan:
+class ChosenBlocks:
     typical: list[int]  # spread over the grid: their average stands for every block
     anchor: int
     neighbours: dict[tuple[int, int], int]  # by axis and distance: they show what blocks have in common
 
     @classmethod
-    def of(cls, geometry: Geometry) -> Plan:
+    def of(cls, geometry: Geometry) -> ChosenBlocks:
         grid, total = geometry.grid, geometry.grid_size
         count = min(total, max(LEAST_BLOCKS, min(MOST_BLOCKS, SAMPLED_THREADS // geometry.block_size)))
         steps = 1, grid.x, grid.x * grid.y
@@ -63,7 +63,7 @@ class Plan:
 
 
 @dataclass
-class Pattern:
+class AccessPattern:
     """One of the simulator's accesses, with each time that it happened."""
 
     access: Access
@@ -72,7 +72,7 @@ class Pattern:
     times: list[int] = field(default_factory=list)
 
     def addresses(self, block: int) -> np.ndarray | None:
-        """Bytes before the shift, by warp and lane, with `active` saying which lanes take part."""
+        """Bytes before the shift, by warp and lane, and `IDLE` for a lane that takes no part."""
         if (column := self.columns.get(block)) is None:
             return None
         access, lanes = self.access, self.access.lanes
@@ -83,9 +83,8 @@ class Pattern:
         else:
             own = _column(access.cells, column)
             own = own if access.block_cells is None else own + _column(access.block_cells, column)
-            cells[: lanes.shape[0]] = (
-                own if lanes.bits is None else np.where(_column(lanes.bits, column), own, _ABSENT)
-            )
+            active = True if lanes.bits is None else _column(lanes.bits, column)
+            cells[: lanes.shape[0]] = np.where(active, own, _ABSENT)
         if cells.max() == _ABSENT:
             return None
         size = access.memory.cell_size
@@ -98,9 +97,6 @@ class Pattern:
         return (np.array(self.shifts) - self.shifts[0]) * self.access.memory.cell_size
 
 
-_ABSENT = -(1 << 56)
-
-
 def _column(value: np.ndarray, column: int) -> np.ndarray:
     return value[:, column if value.shape[1] > 1 else 0]
 
@@ -109,32 +105,32 @@ class Sample(Observer):
     """Counts are arrays of (typical blocks, warps)."""
 
     def __init__(self, geometry: Geometry, traced: bool = False) -> None:
-        self.geometry, self.plan, self._traced = geometry, Plan.of(geometry), traced
+        self.geometry, self.chosen, self._traced = geometry, ChosenBlocks.of(geometry), traced
 
     def begin(self, machine: Machine) -> None:
-        self.shape = len(self.plan.typical), self.geometry.warps_per_block
+        self.shape = len(self.chosen.typical), self.geometry.warps_per_block
         self.counts: dict[ir.Node, np.ndarray] = {}
         self.flops: dict[ir.Node, float] = defaultdict(float)  # of an average block, by operation
         self.growth = 1.0  # how many rounds of a shortened loop each one stands for
         self.in_long_loop: set[ir.Node] = set()
-        self.patterns: dict[Site, list[Pattern]] = defaultdict(list)
+        self.patterns: dict[Site, list[AccessPattern]] = defaultdict(list)
         self.trace: list[tuple[Work, np.ndarray]] = []  # in order, with the warps that took part
         self.arrays = [value for value in machine.arguments.values() if isinstance(value, Array)]
         self._pending: Counter[tuple[Work, Lanes]] = Counter()
         self._clock = 0
 
     def begin_chunk(self, chunk: Chunk) -> None:
-        found = np.flatnonzero(np.isin(chunk.blocks, self.plan.blocks))
+        found = np.flatnonzero(np.isin(chunk.blocks, self.chosen.blocks))
         self._columns = dict(zip(chunk.blocks[found].tolist(), found.tolist(), strict=True))
         self._threads: dict[Lanes, np.ndarray] = {}
 
     def access(self, access: Access) -> Listener | None:
         if not self._columns:
             return None
-        pattern = Pattern(access, self._columns)
+        pattern = AccessPattern(access, self._columns)
         shifts, times, ticks = pattern.shifts, pattern.times, access.memory.space == "global"
 
-        def note(shift: int, values: Any) -> None:
+        def note(shift: int, values: object) -> None:
             if not shifts:
                 self.patterns[access.site].append(pattern)
             self._clock += ticks
@@ -167,7 +163,7 @@ class Sample(Observer):
         if lanes not in self._threads:
             blocks, warps = lanes.chunk.shape[1], self.shape[1]
             active = np.bincount(lanes.warps, minlength=(blocks + 1) * warps).reshape(-1, warps)
-            self._threads[lanes] = active[[self._columns.get(block, blocks) for block in self.plan.typical]]
+            self._threads[lanes] = active[[self._columns.get(block, blocks) for block in self.chosen.typical]]
         return self._threads[lanes]
 
     def count(self, node: ir.Node | None) -> np.ndarray:
@@ -179,9 +175,7 @@ class Sample(Observer):
         return self.growth > 1
 
     def flops_in(self, dtype: type) -> float:
-        return sum(
-            count for node, count in self.flops.items() if (it := node.effects.flops) and it.dtype == dtype
-        )
+        return sum(n for node, n in self.flops.items() if (it := node.effects.flops) and it.dtype == dtype)
 
     def warps_at(self, node: ir.Node) -> float:
         """How many times the warps of an average block ran a statement."""

@@ -6,24 +6,19 @@ would hide how much is touched between two of them.
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import fields, replace
 
 import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.ir.analysis import (
-    facts_of,
-    names_in,
-    statements_in,
-)
+from optimumai.kernels.ir.analysis import assigned_in, facts_of, names_in, statements_in
 from optimumai.kernels.ir.intrinsics import ATOMICS
 from optimumai.kernels.ir.ops import OPS
 from optimumai.kernels.sim.binding import BoundKernel
 from optimumai.kernels.sim.memory.arguments import HostArray
 from optimumai.kernels.timing.sampling.blocks import Sample
-from optimumai.kernels.timing.sampling.shapes import Shape, with_arrays
+from optimumai.kernels.timing.sampling.shapes import Shape
 
 STRETCHES = 4  # of consecutive rounds, spread over the loop
 ALIGNED = 16  # a stretch starts at a multiple of this many rounds, and so usually at the start of a sector
@@ -31,38 +26,23 @@ LEAST_ROUNDS = STRETCHES * ALIGNED
 MOST_WARPS = 1 << 24
 
 
-def _outer_loops(block: ir.Block) -> list[ir.For | ir.While]:
-    found: list[ir.For | ir.While] = []
-    for statement in block:
-        if isinstance(statement, ir.For | ir.While):
-            found.append(statement)
-        else:
-            found += [loop for inner in statement.effects.blocks for loop in _outer_loops(inner)]
-    return found
-
-
 def long_loop(kernel: ir.Kernel, geometry: Geometry) -> ir.For | None:
     """The loop that may be shortened, if there is one."""
     facts = facts_of(kernel)
-    unknown = [
-        loop
-        for loop in _outer_loops(kernel.body)
-        if isinstance(loop, ir.For) and not (isinstance(loop.stop, ir.Const) and loop.stop.value <= 1024)
-    ]
+    loops = [statement for statement in facts.statements if "break" in statement.effects.ends]
+    inner = {each for loop in loops for block in loop.effects.blocks for each in statements_in(block)}
+    outer = [loop for loop in loops if isinstance(loop, ir.For) and loop not in inner]
+    unknown = [loop for loop in outer if not (isinstance(loop.stop, ir.Const) and loop.stop.value <= 1024)]
     if len(unknown) != 1 or geometry.grid_size * geometry.warps_per_block > MOST_WARPS:
         return None
-    inside = list(statements_in(unknown[0].body))
-    assigned = {target.name for statement in inside for target in statement.effects.assigns}
-    for statement in facts.statements:
-        if isinstance(statement, ir.For | ir.While):
-            # What the missing rounds would have computed must not decide how long anything runs.
-            steering = statement.operands
-            if facts.depends_on_data(*steering) or (
-                statement not in inside and names_in(*steering) & assigned
-            ):
-                return None
-    in_helpers = {s for call in inside if isinstance(call, ir.Call) for s in statements_in(call.body)}
-    leaves = any(isinstance(s, ir.Break | ir.Return) and s not in in_helpers for s in inside)
+    inside, assigned = set(statements_in(unknown[0].body)), assigned_in(*unknown[0].body)
+    # What the missing rounds would have computed must not decide how long anything runs.
+    for loop in loops:
+        steering = loop.operands
+        if facts.depends_on_data(*steering) or (loop not in inside and names_in(*steering) & assigned):
+            return None
+    in_helpers = statements_in(tuple(call for call in inside if "return" in call.effects.ends))
+    leaves = any(statement.effects.jump in ("break", "return") for statement in inside.difference(in_helpers))
     return None if leaves else unknown[0]
 
 
@@ -71,27 +51,24 @@ class Shortened:
 
     def __init__(self, program: BoundKernel, loop: ir.For, geometry: Geometry, most: int) -> None:
         assert program.kernel is not None
-        self._loop, self._geometry, self.most = loop, geometry, most // LEAST_ROUNDS * LEAST_ROUNDS
+        self._loop, self.most = loop, most // LEAST_ROUNDS * LEAST_ROUNDS
         self._table = ir.ArrayVar("#lengths", ir.ArrayType(ir.INT64, 2))
-        self._lengths = with_arrays(Shape((geometry.grid_size, geometry.warps_per_block), np.int64), [])
+        self._lengths = Shape((geometry.grid_size, geometry.warps_per_block), np.int64).zeros()
         self._originals: dict[ir.Node, ir.Node] = {}
-        kernel = replace(
-            program.kernel,
-            params=(*program.kernel.params, ir.Param(self._table, self._table.name)),
-            body=self._rewritten(program.kernel.body),
-        )
+        params = *program.kernel.params, ir.Param(self._table, self._table.name)
+        kernel = replace(program.kernel, params=params, body=self._rewritten(program.kernel.body))
         table = HostArray(self._table.name, self._table.name, self._lengths, written=True)
         self.program = replace(program, kernel=kernel, hosts=[*program.hosts, table])
 
     def _rewritten(self, block: ir.Block) -> ir.Block:
-        result: list[Any] = []
+        result: list[ir.Stmt] = []
         for statement in block:
-            new: Any = statement
+            new = statement
             if statement is self._loop:
                 *before, new = self._short_loop()
                 result += before
-            elif any(self._loop in statements_in(inner) for inner in statement.effects.blocks):
-                names = ("then", "otherwise") if isinstance(statement, ir.If) else ("body",)
+            elif self._loop in statements_in((statement,)):
+                names = [it.name for it in fields(new) if getattr(new, it.name) in statement.effects.blocks]
                 new = replace(new, **{name: self._rewritten(getattr(statement, name)) for name in names})
             self._originals[new] = statement
             result.append(new)
@@ -104,9 +81,8 @@ class Shortened:
             operands = tuple(ir.Const(arg, ir.INT64) if isinstance(arg, int) else arg for arg in args)
             return ir.Apply(OPS[name], operands, ir.INT64, span)
 
-        start, step, length, gap, done = (
-            ir.Var(f"#{name}", ir.INT64) for name in ("start", "step", "length", "gap", "done")
-        )
+        names = "#start", "#step", "#length", "#gap", "#done"
+        start, step, length, gap, done = (ir.Var(name, ir.INT64) for name in names)
         rounds = op("neg", op("floordiv", op("sub", start, loop.stop), step))
         skipped = op("floordiv", op("max", op("sub", length, self.most), 0), (STRETCHES - 1) * ALIGNED)
         number = op("add", done, op("mul", op("floordiv", done, stretch), gap))
@@ -125,7 +101,7 @@ class Shortened:
 
     def stretch(self, sample: Sample) -> None:
         """Make the sample's counts those of the whole loop."""
-        lengths = self._lengths[sample.plan.typical]
+        lengths = self._lengths[sample.chosen.typical]
         by_warp = np.maximum(1, lengths / self.most)
         overall = float(max(1, lengths.sum() / max(1, np.minimum(lengths, self.most).sum())))
         for new, original in self._originals.items():

@@ -7,7 +7,6 @@ import mmap
 import operator
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,6 +25,12 @@ class Shape:
         if min(self.shape, default=0) < 0:
             raise ValueError(f"a shape cannot have a negative length, as {self.shape} has")
 
+    def zeros(self) -> np.ndarray:
+        """They take no memory until they are touched."""
+        size = max(1, math.prod(self.shape) * self.dtype.itemsize)
+        # Small private pages, where NumPy would ask for huge ones: a sample touches a little in many places.
+        return np.ndarray(self.shape, self.dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+
     def __repr__(self) -> str:
         return f"Shape({self.shape}, {self.dtype})"
 
@@ -34,14 +39,10 @@ class NeedsData(ValueError):
     """The time depends on values that a `Shape` does not have."""
 
 
-def with_arrays(value: Any, made: list[np.ndarray]) -> Any:
-    """The arguments with zeros for each `Shape`. They take no memory until they are touched."""
+def with_arrays(value: object, made: list[np.ndarray]) -> object:
+    """The arguments with zeros for each `Shape`, which are also added to `made`."""
     if isinstance(value, Shape):
-        size = math.prod(value.shape) * value.dtype.itemsize
-        # Small private pages, where NumPy would ask for huge ones: a sample touches a little in many places.
-        made.append(
-            np.ndarray(value.shape, value.dtype, mmap.mmap(-1, max(1, size), access=mmap.ACCESS_COPY))
-        )
+        made.append(value.zeros())
         return made[-1]
     if isinstance(value, dict):
         return {key: with_arrays(item, made) for key, item in value.items()}
@@ -74,35 +75,33 @@ def check_independence(kernel: ir.Kernel, unknown: set[str]) -> list[str]:
         if arrays:
             steered.setdefault(what, (span, arrays))
 
-    def follow(block: ir.Block, under: set[str], in_loop: bool) -> None:
+    def follow(block: ir.Block, under: set[str]) -> None:
         for statement in block:
-            operands = statement.operands
-            own = origin(*operands)
+            own = origin(*statement.operands)
             for target in statement.effects.assigns:
                 origins[target.name] |= own | under
             if write := statement.effects.write:
                 for root in facts.roots(write.element.array):
                     origins["in", root] |= own | under
-            for element in (node for node in ir.walk(*operands) if isinstance(node, ir.Element)):
+            for element in (node for node in ir.walk(*statement.operands) if isinstance(node, ir.Element)):
                 note("an address", element.span, origin(element.array, *element.indices))
-            loops = isinstance(statement, ir.For | ir.While)
-            if loops or (isinstance(statement, ir.Break) and in_loop):
+            loops = "break" in statement.effects.ends
+            if loops or statement.effects.jump == "break":
                 note("the length of a loop", statement.span, own if loops else under)
-            if isinstance(statement, ir.If):
+            elif statement.effects.blocks:
                 note("a branch", statement.span, own)
             for inner in statement.effects.blocks:
-                follow(inner, set() if loops else own | under, in_loop or loops)
+                follow(inner, set() if loops else own | under)
 
     known = -1
     while known != (known := sum(map(len, origins.values()))):
-        follow(kernel.body, set(), False)
+        follow(kernel.body, set())
     notes = []
     for what, (span, arrays) in steered.items():
         names = ", ".join(f"`{labels[name]}`" for name in sorted(arrays))
         fact = f"{what} ({file_name(span.file)}, line {span.line}) depends on the values in {names}"
         if what != "a branch":
-            raise NeedsData(
-                f"{fact}, so a shape is not enough; pass a real array with typical values instead"
-            )
+            remedy = "pass a real array with typical values instead"
+            raise NeedsData(f"{fact}, so a shape is not enough; {remedy}")
         notes.append(f"{fact[0].upper()}{fact[1:]}, which were taken to be zeros.")
     return notes
