@@ -18,7 +18,6 @@ nav:
       - findings.md
       - counters.md
       - timing.md
-      - timing-results.md
       - backends.md
       - graph.md
   - Numba:

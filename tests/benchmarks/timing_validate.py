@@ -1,6 +1,9 @@
-"""Compare estimates with the times measured on an H100, and print the table for docs/timing-results.md.
+"""Compare estimates with the times measured on an H100, and print every pair. It needs no GPU.
 
 python -m tests.benchmarks.timing_validate open|sealed|long [PATTERN]
+
+A kernel is named by its problem and variant: a challenge's, a rung of the matmul ladder, or one in timing_pairs.py.
+K is 1,024 and M is 1,048,576. The bottleneck is the model's.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Estimates against the times measured on an H100 (h100/). docs/timing-results.md has every row."""
+"""Estimates against the times measured on an H100 (h100/). benchmarks/timing_validate.py prints every row."""
 
 import numpy as np
 import pytest
