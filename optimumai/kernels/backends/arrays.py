@@ -55,16 +55,12 @@ class GpuArray:
         """The lowest address, and the one after the highest."""
         if 0 in self.shape:
             return self.address, self.address
-        low, high = self.address, self.address + self.dtype.itemsize
-        for length, stride in zip(self.shape, self.strides, strict=True):
-            if stride < 0:
-                low += (length - 1) * stride
-            else:
-                high += (length - 1) * stride
-        return low, high
+        reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=True)]
+        back = sum([reach for reach in reaches if reach < 0])
+        return self.address + back, self.address + sum(reaches) - back + self.dtype.itemsize
 
     @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
+    def __cuda_array_interface__(self) -> dict[str, object]:
         return {
             "version": 3,
             "data": (self.address, not self.writeable),
@@ -90,7 +86,7 @@ def dense_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def on_gpu(value: Any) -> GpuArray | None:
+def on_gpu(value: object) -> GpuArray | None:
     """`value` as a `GpuArray` over the same memory, if it is an array on the GPU."""
     if isinstance(value, GpuArray):
         return value
@@ -145,9 +141,8 @@ def upload(arrays: Sequence[np.ndarray], allocate: Allocate, copy: bool = True) 
                     f"an unaligned {array.dtype} array overlaps another argument, and a GPU cannot address it",
                     "Pass a copy of it.",
                 )
-            placed[member] = GpuArray(
-                address, array.dtype, array.shape, array.strides, owner, array.flags.writeable
-            )
+            layout = array.dtype, array.shape, array.strides
+            placed[member] = GpuArray(address, *layout, owner, array.flags.writeable)
     return [placed[position] for position in range(len(arrays))]
 
 

@@ -1,151 +1,40 @@
-"""Run a per-thread kernel on a GPU. Nothing here checks its accesses: that is the simulator's work."""
+"""Run a kernel on whichever backend works here, or read the code that it would run."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from itertools import count
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from optimumai.kernels import ir
-from optimumai.kernels.backends import arrays
+from optimumai.kernels.backends import arrays, drivers
 from optimumai.kernels.backends.arrays import GpuArray
-from optimumai.kernels.backends.detection import PER_THREAD, implementation, require
+from optimumai.kernels.backends.detection import PER_THREAD, require, status
 from optimumai.kernels.backends.drivers import driver
-from optimumai.kernels.backends.drivers.resources import Resources
-from optimumai.kernels.backends.emit.lowering import assertions
-from optimumai.kernels.backends.emit.program import is_narrow_float
+from optimumai.kernels.backends.drivers.installation import gpu_present
+from optimumai.kernels.backends.drivers.triton_backend import to_device, to_host
 from optimumai.kernels.backends.errors import BackendError
-from optimumai.kernels.backends.specialise import LANGUAGES, layouts_of, specialise
-from optimumai.kernels.diagnostics.findings import Finding, KernelError
-from optimumai.kernels.frontends.compiling import compile_kernel
+from optimumai.kernels.backends.prepared import Args, GpuLaunch, generated
+from optimumai.kernels.backends.specialise import LANGUAGES
+from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.geometry import Geometry
-from optimumai.kernels.ir.analysis import facts_of
-from optimumai.kernels.sim.limits import check_launch
 from optimumai.kernels.sim.memory.allocations import mark_written
 from optimumai.kernels.sim.memory.host_arrays import as_host
 
-_LOADED: dict[tuple[Any, ...], Any] = {}
-
-
-class GpuLaunch:
-    """A kernel that is compiled, with its arguments on the GPU. Calling it queues one launch and returns at once."""
-
-    def __init__(
-        self, backend: str, kernel: Any, geometry: Geometry, args: Sequence[Any], language: str = ""
-    ) -> None:
-        self.backend, self.geometry = backend, geometry
-        library = implementation(backend)
-        self.kernel, self._given = _compiled(kernel, geometry, args)
-        device = driver.activate()
-        self._arguments = _on_device(self._given, library.allocate)
-        self.source, program, numbers = specialise(
-            self.kernel, geometry, self._arguments, language or library.LANGUAGE
-        )
-        key = backend, device, self.source, tuple(slot.variable.type for slot in program.slots)
-        if key not in _LOADED:
-            _LOADED[key] = library.Kernel(self.source, program)
-        self._loaded = _LOADED[key]
-        if geometry.shared_bytes:
-            driver.allow_dynamic_shared(self._loaded.handle, geometry.shared_bytes)
-
-        self._failure: GpuArray | None = None
-        values = []
-        for position, slot in enumerate(program.slots):
-            if isinstance(slot.variable, ir.Var):
-                values.append(_scalar(numbers[position], slot.variable.type))
-            elif slot.kind == "failure":
-                (self._failure,) = arrays.upload([np.zeros(1, np.int32)], library.allocate)
-                values.append(self._pointer(self._failure))
-            else:
-                values.append(self._pointer(self._arguments[slot.argument]))
-        self._values = tuple(values)
-        self._array_positions = [
-            k for k, argument in enumerate(self._arguments) if isinstance(argument, GpuArray)
-        ]
-
-    def __call__(self, *replacements: GpuArray) -> None:
-        """`replacements`, if given, stand in for all of the array arguments, and must be laid out as they were."""
-        if self.geometry.grid_size:
-            self._loaded.launch(self.geometry, self._replaced(replacements) if replacements else self._values)
-
-    def finish(self) -> None:
-        """Wait for the GPU, and copy what the kernel wrote back into the NumPy arrays that it was given."""
-        driver.synchronize()
-        if self._failure is not None and (number := int(self._failure.get()[0])):
-            span = assertions(self.kernel)[number - 1].span
-            hint = 'Launch it with backend="sim" to see the thread and the message.'
-            raise KernelError([Finding.at(span, "assertion", "an assertion failed on the GPU", hint)])
-        written = facts_of(self.kernel).written
-        for param, given, argument in zip(self.kernel.params, self._given, self._arguments, strict=True):
-            if param.variable.name in written and isinstance(given, np.ndarray):
-                arrays.download(given, argument)
-                mark_written(given)
-
-    def checkpoint(self) -> Callable[[], None]:
-        """Save the arrays that the kernel both reads and changes. The result queues their restoring, so that
-        each launch does the same work: a counter that only ever grew would soon index past its array."""
-        facts, saved = facts_of(self.kernel), []
-        reads = (
-            node
-            for node in ir.walk(*self.kernel.body)
-            if isinstance(node, ir.Load | ir.VectorLoad | ir.Atomic)
-        )
-        read = {root for node in reads for root in facts.roots(node.element.array)}
-        for param, array, layout in zip(self.kernel.params, self._arguments, self._layouts, strict=True):
-            if param.variable.name in read and not layout.read_only and array.size:
-                low, high = array.bounds
-                copy, owner = implementation(self.backend).allocate(high - low)
-                driver.copy(copy, low, high - low)
-                saved.append((low, copy, high - low, owner))
-
-        def restore() -> None:
-            for address, copy, size, _ in saved:
-                driver.copy(address, copy, size)
-
-        return restore
-
-    @cached_property
-    def resources(self) -> Resources:
-        geometry, loaded = self.geometry, self._loaded
-        return Resources.of(loaded.handle, geometry.block_size, geometry.shared_bytes, loaded.spill_bytes)
-
-    @cached_property
-    def _layouts(self) -> Any:
-        return layouts_of(self.kernel, self._arguments)
-
-    def _pointer(self, array: GpuArray) -> Any:
-        low, high = array.bounds
-        return self._loaded.pointer(low, high - low, array.dtype)
-
-    def _replaced(self, replacements: Sequence[GpuArray]) -> tuple[Any, ...]:
-        # The first slots are the kernel's own parameters, in order.
-        arguments, values = list(self._arguments), list(self._values)
-        alike = len(replacements) == len(self._array_positions)
-        for position, new in zip(self._array_positions, replacements, strict=False):
-            old, arguments[position], values[position] = arguments[position], new, self._pointer(new)
-            alike = alike and (old.dtype, old.shape, old.strides) == (new.dtype, new.shape, new.strides)
-        if not alike or layouts_of(self.kernel, arguments) != self._layouts:
-            raise BackendError(
-                "these arrays differ from those that the launch was prepared with, in number, type, shape, strides, "
-                "alignment or overlap",
-                "Prepare another launch for them.",
-            )
-        return tuple(values)
+Sizes = int | Sequence[int]
+MOST_TRIED_FIRST = 1 << 18  # elements; Triton's interpreter is slow
 
 
 def prepare(
-    kernel: Any, grid: Any, block: Any, args: Sequence[Any], backend: str = "gpu", *, shared_bytes: int = 0
+    kernel: object, grid: Sizes, block: Sizes, args: Args, backend: str = "gpu", *, shared_bytes: int = 0
 ) -> GpuLaunch:
     """Compile `kernel` and copy its NumPy arguments to the GPU, so that it can be launched many times."""
     return GpuLaunch(_per_thread(backend), kernel, Geometry.of(grid, block, shared_bytes), args)
 
 
-def run(name: str, kernel: Any, geometry: Geometry, args: Sequence[Any]) -> str:
+def run(name: str, kernel: object, geometry: Geometry, args: Args) -> str:
     """Launch once and wait. Returns the backend that ran it."""
     launch = GpuLaunch(_per_thread(name), kernel, geometry, args)
     driver.synchronize()  # another library may still be filling an argument, on a stream of its own
@@ -154,8 +43,45 @@ def run(name: str, kernel: Any, geometry: Geometry, args: Sequence[Any]) -> str:
     return launch.backend
 
 
+def run_triton(
+    solve: Callable[..., object], inp: Mapping[str, object], out: np.ndarray, interpret: bool | None = None
+) -> str:
+    """Call `solve` on tensor copies of the arrays, and copy them all back. Returns where it ran.
+
+    With no GPU, or with `interpret`, it runs in Triton's interpreter, where an access outside a tensor raises
+    `KernelError`. By default a small problem is tried there before it runs on a GPU too, where such an access would
+    pass unseen. Whatever else `solve` raises is passed on, and the arrays are then unchanged.
+    """
+    if not (interpret and gpu_present()):
+        require("triton")
+    from optimumai.kernels.backends.drivers.triton_interpreter import interpreted
+
+    hosts = {name: value for name, value in {**inp, "out": out}.items() if isinstance(value, np.ndarray)}
+
+    def solved(interpret: bool) -> dict[str, np.ndarray]:
+        tensors = {name: to_device(array, "cpu" if interpret else "cuda") for name, array in hosts.items()}
+        with interpreted() if interpret else nullcontext():
+            solve({name: tensors.get(name, value) for name, value in inp.items()}, tensors["out"])
+        return {name: to_host(tensor) for name, tensor in tensors.items()}
+
+    is_small = sum(array.size for array in hosts.values()) <= MOST_TRIED_FIRST
+    if interpret is None and gpu_present() and is_small:
+        try:
+            solved(interpret=True)
+        except KernelError:
+            raise
+        except Exception:  # the interpreter lacks some of Triton; a real mistake will raise again on the GPU
+            pass
+    interpret = not gpu_present() if interpret is None else interpret
+    for name, result in solved(interpret).items():
+        if hosts[name].flags.writeable:
+            hosts[name][...] = result
+            mark_written(hosts[name])
+    return "Triton's interpreter" if interpret else status("triton").device
+
+
 def generate(
-    kernel: Any, grid: Any, block: Any, args: Sequence[Any], language: str = "cuda", *, shared_bytes: int = 0
+    kernel: object, grid: Sizes, block: Sizes, args: Args, language: str = "cuda", *, shared_bytes: int = 0
 ) -> str:
     """The source that a GPU backend would compile for this launch, as "cuda" or "numba". It needs no GPU."""
     if language not in LANGUAGES:
@@ -163,19 +89,7 @@ def generate(
     return generated(kernel, Geometry.of(grid, block, shared_bytes), args, language).source
 
 
-def generated(kernel: Any, geometry: Geometry, args: Sequence[Any], language: str) -> Any:
-    compiled, given = _compiled(kernel, geometry, args)
-    addresses = count(1 << 48, 1 << 48)  # as far apart as any two allocations could need
-    arguments = _on_device(given, lambda size: (next(addresses), None), copy=False)
-    for position, (param, value) in enumerate(zip(compiled.params, arguments, strict=True)):
-        if isinstance(param.variable, ir.ArrayVar) and not isinstance(
-            value, GpuArray
-        ):  # a shape without data
-            arguments[position] = GpuArray(next(addresses), value.dtype, value.shape, value.strides, None)
-    return specialise(compiled, geometry, arguments, language)
-
-
-def to_gpu(array: Any, backend: str = "gpu") -> GpuArray:
+def to_gpu(array: object, backend: str = "gpu") -> GpuArray:
     """A NumPy array's copy on the GPU. An array that is there already is not copied."""
     array = as_host(array, keep_gpu=True)
     return arrays.on_gpu(array) or arrays.upload([np.asarray(array)], _allocator(backend))[0]
@@ -187,23 +101,8 @@ def empty(shape: Sequence[int], dtype: DTypeLike = np.float32, backend: str = "g
     return GpuArray(address, kind, tuple(shape), arrays.dense_strides(shape, kind.itemsize), owner)
 
 
-def trial(backend: str) -> str:
-    """Run a real kernel from end to end. Returns the device's name."""
-    values = np.arange(4, dtype=np.float32)
-    launch = GpuLaunch(backend, _double, Geometry.of(1, values.size), (values,))
-    launch()
-    launch.finish()
-    if values.tolist() != [0, 2, 4, 6]:
-        raise BackendError(f"doubling [0, 1, 2, 3] gave {values.tolist()}")
-    return driver.device().name
-
-
-def _double(ctx: Any, values: Any) -> None:
-    values[ctx.idx.global_id] *= 2
-
-
 def _allocator(backend: str) -> arrays.Allocate:
-    library = implementation(_per_thread(backend))
+    library = drivers.library(_per_thread(backend))
     driver.activate()
     return library.allocate
 
@@ -216,31 +115,3 @@ def _per_thread(name: str) -> str:
             'A kernel written in Triton is graded by submit(name, solve, backend="triton").',
         )
     return require(name)
-
-
-def _compiled(kernel: Any, geometry: Geometry, args: Sequence[Any]) -> tuple[ir.Kernel, tuple[Any, ...]]:
-    result = compile_kernel(kernel, arrays.with_gpu_arrays(as_host(tuple(args), keep_gpu=True)), geometry)
-    compiled, arguments = result.kernel, result.arguments
-    check_launch(compiled, geometry)
-    facts = facts_of(compiled)
-    for param, argument in zip(compiled.params, arguments, strict=True):
-        flags = getattr(argument, "flags", argument)
-        if param.variable.name in facts.written and not getattr(flags, "writeable", True):
-            message = f"write to read-only array `{param.label}`"
-            stores = (s for s in facts.statements if s.effects.write)
-            span = next(s.span for s in stores if param.variable.name in facts.written_in(s))
-            raise KernelError(
-                [Finding.at(span, "read_only", message, "Pass a copy of it.", array=param.label)]
-            )
-    return compiled, arguments
-
-
-def _on_device(arguments: Sequence[Any], allocate: arrays.Allocate, copy: bool = True) -> list[Any]:
-    hosts = [argument for argument in arguments if isinstance(argument, np.ndarray)]
-    copies = iter(arrays.upload(hosts, allocate, copy))
-    return [next(copies) if isinstance(argument, np.ndarray) else argument for argument in arguments]
-
-
-def _scalar(value: Any, dtype: np.dtype) -> Any:
-    scalar = np.array(value, dtype)
-    return (scalar.view(f"u{dtype.itemsize}") if is_narrow_float(dtype) else scalar)[()]

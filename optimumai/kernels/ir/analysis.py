@@ -16,6 +16,8 @@ from optimumai.kernels.ir.effects import Jump
 
 def base_of(array: ir.ArrayExpr) -> ir.ArrayVar:
     while not isinstance(array, ir.ArrayVar):
+        if not hasattr(array, "array"):
+            raise ir.UnknownNode("the analysis of arrays", type(array))
         array = array.array
     return array
 

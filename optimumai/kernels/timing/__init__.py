@@ -9,24 +9,16 @@
 `gpus` reads the cards, `records` holds the result, and `wording` its words.
 """
 
-from optimumai.kernels.timing.estimating import estimate, estimate_launch
-from optimumai.kernels.timing.gpus import Gpu, gpu_named, gpu_names
-from optimumai.kernels.timing.records import Estimate, Timeline
-from optimumai.kernels.timing.sampling.shapes import NeedsData, Shape
-from optimumai.kernels.timing.wording import BOUNDS, LEFT_OUT, STATES, duration
-
-__all__ = [
-    "BOUNDS",
-    "LEFT_OUT",
-    "STATES",
-    "Estimate",
-    "Gpu",
-    "NeedsData",
-    "Shape",
-    "Timeline",
-    "duration",
-    "estimate",
-    "estimate_launch",
-    "gpu_named",
-    "gpu_names",
-]
+from optimumai.kernels.timing.estimating import estimate as estimate
+from optimumai.kernels.timing.estimating import estimate_launch as estimate_launch
+from optimumai.kernels.timing.gpus import Gpu as Gpu
+from optimumai.kernels.timing.gpus import gpu_named as gpu_named
+from optimumai.kernels.timing.gpus import gpu_names as gpu_names
+from optimumai.kernels.timing.records import Estimate as Estimate
+from optimumai.kernels.timing.records import Timeline as Timeline
+from optimumai.kernels.timing.sampling.shapes import NeedsData as NeedsData
+from optimumai.kernels.timing.sampling.shapes import Shape as Shape
+from optimumai.kernels.timing.wording import BOUNDS as BOUNDS
+from optimumai.kernels.timing.wording import LEFT_OUT as LEFT_OUT
+from optimumai.kernels.timing.wording import STATES as STATES
+from optimumai.kernels.timing.wording import duration as duration

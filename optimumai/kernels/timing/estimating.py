@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -53,12 +54,10 @@ def estimate(
     # Blocks that wait for one another cannot run without the rest.
     apart = run.engine == "lockstep" and run.kernel is not None and not facts_of(run.kernel).syncs_grid
     steps = max(run.settings.max_steps, SAMPLE_STEPS)
-    again = (
-        run.replay([sample], blocks=sample.chosen.blocks, checks=False, max_steps=steps) if apart else None
-    )
-    if again is None or again.failed:
-        again = run.replay([sample], checks=False, max_steps=steps)
-    return _finish(again, sample, card, level, registers, [])
+    replay = partial(run.replay, [sample], checks=False, max_steps=steps)
+    if not apart or (again := replay(blocks=sample.chosen.blocks)).failed:
+        again = replay()
+    return _finish(again, sample, card, registers, [])
 
 
 def estimate_launch(
@@ -83,7 +82,7 @@ def estimate_launch(
     sample = Sample(geometry, traced=level == "cycle")
     run, notes = run_sample(kernel, args, sample)
     outputs = "There are no outputs." if len(sample.chosen.blocks) == geometry.grid_size else NO_OUTPUTS
-    return _finish(run, sample, card, level, registers, [outputs, *notes])
+    return _finish(run, sample, card, registers, [outputs, *notes])
 
 
 def run_sample(kernel: object, args: Sequence[object], sample: Sample) -> tuple[Simulation, list[str]]:
@@ -139,13 +138,11 @@ def _checked(gpu: str | Gpu, level: str, registers: int | None) -> Gpu:
     return gpu_named(gpu)
 
 
-def _finish(
-    run: Simulation, sample: Sample, gpu: Gpu, level: Level, registers: int | None, notes: list[str]
-) -> Estimate:
+def _finish(run: Simulation, sample: Sample, gpu: Gpu, registers: int | None, notes: list[str]) -> Estimate:
     if run.engine == "threads":
-        if level == "cycle":
+        if sample.traced:
             raise ValueError(f"a timeline needs the lockstep engine, and this launch left it: {run.why}")
         notes = [*notes, WAITING if run.kernel else NO_IR]
     analysis = Analysis(Study(run.kernel, sample), gpu, registers)
-    timeline = timeline_of(analysis) if level == "cycle" else None
+    timeline = timeline_of(analysis) if sample.traced else None
     return replace(analysis.estimate(), notes=tuple(notes), timeline=timeline)

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import pytest
 
-from optimumai.kernels.backends.launching import generated
+from optimumai.kernels.backends.prepared import generated
 from optimumai.kernels.geometry import Geometry
 
 

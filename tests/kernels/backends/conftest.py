@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from optimumai.kernels import backends
-from optimumai.kernels.backends import launching
+from optimumai.kernels.backends import drivers, launching
 from optimumai.kernels.backends.drivers import driver
 from tests.kernels.backends import host
 
@@ -13,7 +13,7 @@ from tests.kernels.backends import host
 def on_host(monkeypatch, capfd):
     """The cupy backend, with this process's memory and g++ in place of a GPU."""
     monkeypatch.setattr(launching, "require", lambda name: "cupy")
-    monkeypatch.setattr(launching, "implementation", lambda name: host)
+    monkeypatch.setattr(drivers, "library", lambda name: host)
     monkeypatch.setattr(driver, "activate", lambda: "host")
     monkeypatch.setattr(driver, "synchronize", lambda: None)
     monkeypatch.setattr(driver, "allow_dynamic_shared", lambda function, size: None)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from optimumai.kernels.backends.drivers import driver
 
-DEVICE = driver.Device("Test GPU", (9, 0), 100, 2048, 1 << 20, 2e9, 1e12, "0")
+DEVICE = driver.DeviceProperties("Test GPU", (9, 0), 100, 2048, 1 << 20, 2e9, 1e12, "0")
 
 
 class FakeGpu:

@@ -33,7 +33,7 @@ def allocate(size):
     return memory.ctypes.data + -memory.ctypes.data % 256, memory
 
 
-class Kernel:
+class HostKernel:
     def __init__(self, source, program):
         if re.search("__nv_|cuda::std|cooperative_groups|__activemask", source):
             pytest.skip("the stand-in for CUDA lacks a type or function that this kernel uses")
@@ -63,3 +63,6 @@ class Kernel:
     def launch(self, geometry, arguments):
         sizes = np.array([geometry.grid, geometry.block], np.uint32).tobytes()
         assert self.library.run(sizes, b"".join(value.tobytes().ljust(8, b"\0") for value in arguments)) == 0
+
+
+load = HostKernel

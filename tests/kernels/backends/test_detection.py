@@ -1,12 +1,12 @@
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from optimumai.kernels import backends, launch
 from optimumai.kernels.backends import detection
+from optimumai.kernels.backends.drivers import installation
 
 
 @pytest.fixture
@@ -17,11 +17,10 @@ def machine(monkeypatch):
                 raise AttributeError("module 'numpy' has no attribute 'row_stack'\nand much more")
             return "1.2", "A GPU"
 
-        monkeypatch.setattr(detection, "_driver", lambda: (gpus, cuda, "no NVIDIA driver is installed"))
-        monkeypatch.setattr(detection, "installed", lambda module: module not in missing)
-        monkeypatch.setattr(
-            detection, "implementation", lambda n: SimpleNamespace(try_launch=lambda: try_launch(n))
-        )
+        driver = installation.NvidiaDriver(gpus, cuda, "no NVIDIA driver is installed")
+        monkeypatch.setattr(installation, "nvidia_driver", lambda: driver)
+        monkeypatch.setattr(installation, "installed", lambda module: module not in missing)
+        monkeypatch.setattr(detection, "_try_launch", try_launch)
         detection.status.cache_clear()
         return {status.name: status for status in backends.detect()}
 

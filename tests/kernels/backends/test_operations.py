@@ -7,13 +7,11 @@ import numpy as np
 import pytest
 
 from optimumai.kernels import backends, ir
-from optimumai.kernels.backends import launching
 from optimumai.kernels.diagnostics.spans import Span
-from optimumai.kernels.frontends.compiling import compile_kernel
-from optimumai.kernels.frontends.protocol import CompiledKernel
 from optimumai.kernels.ir.intrinsics import ATOMICS
 from optimumai.kernels.ir.ops import OPS, convert
 from tests.kernels.backends.compiling import compile_with_numba, compile_with_nvrtc
+from tests.kernels.ir.handmade import Handmade
 
 HERE = Span("operations", 1)
 THREAD = ir.Id("global_id")
@@ -22,15 +20,7 @@ NARROW = ["float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"]
 
 
 @pytest.fixture(autouse=True)
-def kernels_given_as_ir(monkeypatch):
-    def compile_or_pass(kernel, args, geometry):
-        return (
-            CompiledKernel(kernel, args)
-            if isinstance(kernel, ir.Kernel)
-            else compile_kernel(kernel, args, geometry)
-        )
-
-    monkeypatch.setattr(launching, "compile_kernel", compile_or_pass)
+def quiet_arithmetic():
     with np.errstate(all="ignore"):
         yield
 
@@ -52,8 +42,7 @@ def kernel_of(arrays, statements):
     """`statements` takes each array's element for this thread."""
     variables = [ir.ArrayVar(f"x{k}", ir.ArrayType(array.dtype, 1)) for k, array in enumerate(arrays)]
     body = statements(*(ir.Element(variable, (THREAD,), HERE) for variable in variables))
-    params = tuple(ir.Param(variable, variable.name) for variable in variables)
-    return ir.Kernel("operations", "ctx", params, (), tuple(body), HERE), len(arrays[0]), 1, arrays
+    return Handmade(variables, *body), len(arrays[0]), 1, arrays
 
 
 def load(element):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from optimumai.kernels import backends
-from optimumai.kernels.backends.emit.ranges import RULES, Range, bucket
+from optimumai.kernels.backends.emit.ranges import RULES, Interval, bucket
 from optimumai.kernels.ir.ops import OPS
 from tests.support import define
 
@@ -18,7 +18,7 @@ EXACT = {name: OPS[name].on_ints for name in RULES if name in OPS} | {
 }
 numbers = st.integers(-70, 70) | st.integers(-(2**33), 2**33)
 value_in_range = (
-    st.lists(numbers, min_size=3, max_size=3).map(sorted).map(lambda x: (x[1], Range(x[0], x[2])))
+    st.lists(numbers, min_size=3, max_size=3).map(sorted).map(lambda x: (x[1], Interval(x[0], x[2])))
 )
 
 

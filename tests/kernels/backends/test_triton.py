@@ -44,13 +44,11 @@ def test_a_missing_mask_is_a_finding_and_not_a_crash():
 
 
 def test_with_a_gpu_only_a_finding_in_the_interpreter_stops_the_launch(monkeypatch):
-    from optimumai.kernels.backends.drivers import triton_backend
+    from optimumai.kernels.backends import launching
 
-    devices, real = [], triton_backend.to_device
-    monkeypatch.setattr(triton_backend, "gpu_present", lambda: True)
-    monkeypatch.setattr(
-        triton_backend, "to_device", lambda x, device: devices.append(device) or real(x, "cpu")
-    )
+    devices, real = [], launching.to_device
+    monkeypatch.setattr(launching, "gpu_present", lambda: True)
+    monkeypatch.setattr(launching, "to_device", lambda x, device: devices.append(device) or real(x, "cpu"))
     with pytest.raises(KernelError):
         backends.run_triton(centre, {"a": np.ones(13, np.float32)}, np.zeros(13, np.float32))
     assert "cuda" not in devices

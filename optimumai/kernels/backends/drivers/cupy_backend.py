@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import cupy
 import numpy as np
 
 from optimumai.kernels.backends.drivers import driver
 from optimumai.kernels.backends.drivers.nvrtc import compile_cuda
-from optimumai.kernels.backends.emit.program import Program
+from optimumai.kernels.backends.emit.program import LoweredProgram
 from optimumai.kernels.geometry import Geometry
 
 LANGUAGE = "cuda"
@@ -24,8 +22,8 @@ def allocate(size: int) -> tuple[int, object]:
     return memory.ptr, memory
 
 
-class Kernel:
-    def __init__(self, source: str, program: Program) -> None:
+class CupyKernel:
+    def __init__(self, source: str, program: LoweredProgram) -> None:
         binary = compile_cuda(source, driver.device().arch)
         self._module = cupy.cuda.Module()
         self._module.load(binary.cubin)
@@ -35,20 +33,19 @@ class Kernel:
         self.spill_bytes = binary.resources.spill_bytes
 
     @staticmethod
-    def pointer(address: int, size: int, dtype: np.dtype) -> Any:
+    def pointer(address: int, size: int, dtype: np.dtype) -> np.uint64:
         return np.uint64(address)
 
-    def launch(self, geometry: Geometry, arguments: tuple[Any, ...]) -> None:
-        grid, block = tuple(geometry.grid), tuple(geometry.block)
+    def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:
+        grid, block, shared = tuple(geometry.grid), tuple(geometry.block), geometry.shared_bytes
         try:
-            self._function(
-                grid, block, arguments, geometry.shared_bytes, enable_cooperative_groups=self._cooperative
-            )
+            self._function(grid, block, arguments, shared, enable_cooperative_groups=self._cooperative)
         except cupy.cuda.driver.CUDADriverError as error:
             raise driver.failure(str(error)) from None
 
 
-def try_launch() -> tuple[str, str]:
-    from optimumai.kernels.backends.launching import trial
+load = CupyKernel
 
-    return cupy.__version__, trial("cupy")
+
+def version() -> str:
+    return cupy.__version__

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from optimumai.kernels.backends.detection import gpu_present, installed, require
+from optimumai.kernels.backends.drivers import installation
 from optimumai.kernels.backends.errors import BackendError
 
 # After one of these, CUDA refuses all further work from the process.
@@ -21,7 +21,7 @@ _AFTER_A_FAULT = (
 
 
 @dataclass(frozen=True)
-class Device:
+class DeviceProperties:
     name: str
     capability: tuple[int, int]
     multiprocessors: int
@@ -44,14 +44,15 @@ class Device:
 
 @cache
 def api() -> Any:
-    if not gpu_present() or not installed("cuda.bindings"):
-        require("gpu")  # which says why not
+    lacking = not installation.gpu_present() or not installation.installed("cuda.bindings")
+    if lacking and (obstacle := installation.obstacle("cupy")):
+        raise BackendError(f"the gpu backend cannot run here: {obstacle.cause}", obstacle.remedy)
     from cuda.bindings import driver
 
     return driver
 
 
-def call(name: str, *args: Any) -> Any:
+def call(name: str, *args: object) -> Any:
     """One driver function; its result, or an error."""
     status, *results = getattr(api(), name)(*args)
     if status:
@@ -76,12 +77,12 @@ def activate() -> int:
     return int(call("cuCtxGetDevice"))
 
 
-def device() -> Device:
+def device() -> DeviceProperties:
     return _describe(activate())
 
 
 @cache
-def _describe(number: int) -> Device:
+def _describe(number: int) -> DeviceProperties:
     def attribute(name: str) -> int:
         key = getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return call("cuDeviceGetAttribute", key, number)
@@ -89,7 +90,7 @@ def _describe(number: int) -> Device:
     def text(function: str) -> str:
         return call(function, 128, number).split(b"\0")[0].decode()
 
-    return Device(
+    return DeviceProperties(
         name=text("cuDeviceGetName"),
         capability=(attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")),
         multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
@@ -131,7 +132,5 @@ def allow_dynamic_shared(function: int, size: int) -> None:
     if size > function_attribute(function, "MAX_DYNAMIC_SHARED_SIZE_BYTES"):
         key = api().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         if api().cuFuncSetAttribute(function, key, size)[0]:
-            raise BackendError(
-                f"{device().name} cannot give a block {size:,} bytes of dynamic shared memory",
-                "Use smaller tiles.",
-            )
+            cause = f"{device().name} cannot give a block {size:,} bytes of dynamic shared memory"
+            raise BackendError(cause, "Use smaller tiles.")

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import re
 import warnings
-from importlib.metadata import version
+from importlib import metadata
 from typing import Any
 
 import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.backends.drivers import driver
-from optimumai.kernels.backends.drivers.numba_support import cuda, numba
 from optimumai.kernels.backends.emit.numba_python import stored_as
-from optimumai.kernels.backends.emit.program import Program
+from optimumai.kernels.backends.emit.program import LoweredProgram
 from optimumai.kernels.backends.errors import BackendError
+from optimumai.kernels.backends.numba_support import cuda, numba
 from optimumai.kernels.geometry import Geometry
 
 LANGUAGE = "numba"
 
 
-def to_device(array: np.ndarray) -> Any:
+def to_device(array: np.ndarray) -> object:
     return cuda.to_device(np.ascontiguousarray(array))
 
 
@@ -36,21 +36,19 @@ def allocate(size: int) -> tuple[int, object]:
     return memory.__cuda_array_interface__["data"][0], memory
 
 
-def define(source: str, program: Program) -> tuple[Any, tuple[Any, ...]]:
+def define(source: str, program: LoweredProgram) -> tuple[Any, tuple[object, ...]]:
     """The generated kernel as Numba's dispatcher, and the types to compile it for."""
-    names: dict[str, Any] = {"__name__": __name__}
+    names: dict[str, object] = {"__name__": __name__}
     exec(compile(source, f"<generated {program.name}>", "exec"), names)
-    signature = tuple(
-        numba.from_dtype(stored_as(variable.type))
-        if isinstance(variable, ir.Var)
-        else numba.from_dtype(stored_as(variable.type.dtype))[::1]
-        for variable in (slot.variable for slot in program.slots)
-    )
-    return names[program.name], signature
+    return names[program.name], tuple(_numba_type(slot.variable.type) for slot in program.slots)
 
 
-class Kernel:
-    def __init__(self, source: str, program: Program) -> None:
+def _numba_type(kind: np.dtype | ir.ArrayType) -> Any:
+    return numba.from_dtype(stored_as(kind)) if isinstance(kind, np.dtype) else _numba_type(kind.dtype)[::1]
+
+
+class NumbaKernel:
+    def __init__(self, source: str, program: LoweredProgram) -> None:
         self._dispatcher, signature = define(source, program)
         compiled = self._dispatcher.compile(signature)
         self._configured: tuple[Geometry | None, Any] = None, None
@@ -60,20 +58,18 @@ class Kernel:
         self.spill_bytes = max(0, driver.function_attribute(self.handle, "LOCAL_SIZE_BYTES") - arrays)
 
     @staticmethod
-    def pointer(address: int, size: int, dtype: np.dtype) -> Any:
+    def pointer(address: int, size: int, dtype: np.dtype) -> object:
         dtype = stored_as(dtype)
         shape = (max(1, size // dtype.itemsize),)
-        return cuda.from_cuda_array_interface(
-            {"version": 3, "data": (address, False), "shape": shape, "typestr": dtype.str}
-        )
+        interface = {"version": 3, "data": (address, False), "shape": shape, "typestr": dtype.str}
+        return cuda.from_cuda_array_interface(interface)
 
-    def launch(self, geometry: Geometry, arguments: tuple[Any, ...]) -> None:
+    def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:
         last, configured = self._configured
         if last is not geometry:
+            grid, block = tuple(geometry.grid), tuple(geometry.block)
             with warnings.catch_warnings(action="ignore"):  # that a small grid leaves most of the GPU idle
-                configured = self._dispatcher[
-                    tuple(geometry.grid), tuple(geometry.block), 0, geometry.shared_bytes
-                ]
+                configured = self._dispatcher[grid, block, 0, geometry.shared_bytes]
             self._configured = geometry, configured
         try:
             configured(*arguments)
@@ -81,11 +77,12 @@ class Kernel:
             raise driver.failure(str(error)) from error
 
 
-def try_launch() -> tuple[str, str]:
-    from optimumai.kernels.backends.launching import trial
+load = NumbaKernel
 
+
+def version() -> str:
     if numba.config.ENABLE_CUDASIM:
         raise BackendError("Numba is set to use its simulator", "Unset NUMBA_ENABLE_CUDASIM.")
     if getattr(cuda, "implementation", "") != "NVIDIA":
         raise BackendError("numba-cuda is not installed, and Numba's built-in CUDA target is too old")
-    return f"{numba.__version__} with numba-cuda {version('numba-cuda')}", trial("numba")
+    return f"{numba.__version__} with numba-cuda {metadata.version('numba-cuda')}"

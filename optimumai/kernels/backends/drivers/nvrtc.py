@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from optimumai.kernels.backends.drivers.resources import Resources
 from optimumai.kernels.backends.errors import BackendError
@@ -25,7 +25,7 @@ def compile_cuda(source: str, arch: str = "sm_90") -> Binary:
         options += [f"--include-path={folder}" for folder in _header_folders()]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
 
-    def fetch(what: str) -> Any:
+    def fetch(what: str) -> bytearray:
         buffer = bytearray(getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1])
         getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
         return buffer

@@ -20,9 +20,8 @@ class Resources:
     @classmethod
     def of(cls, function: int, block_size: int, dynamic_bytes: int, spill_bytes: int) -> Resources:
         """Ask the driver about a loaded function."""
-        blocks = driver.call(
-            "cuOccupancyMaxActiveBlocksPerMultiprocessor", function, block_size, dynamic_bytes
-        )
+        launch = function, block_size, dynamic_bytes
+        blocks = driver.call("cuOccupancyMaxActiveBlocksPerMultiprocessor", *launch)
         threads = blocks * -(-block_size // WARP_SIZE) * WARP_SIZE
         return cls(
             driver.function_attribute(function, "NUM_REGS"),

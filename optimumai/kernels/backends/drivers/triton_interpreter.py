@@ -9,16 +9,22 @@ from __future__ import annotations
 import inspect
 import linecache
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+import torch
 from triton.runtime import autotuner, interpreter, jit
 
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
 from optimumai.kernels.diagnostics.spans import Span
+
+Tensors = dict[str, torch.Tensor]  # a launch's, by the name of their argument
+Method = Callable[..., object]
 
 _ONE_AT_A_TIME = threading.RLock()  # the interpreter works by changing `triton.language` itself
 # The interpreter's memory operations: what each does, and where its mask is among its arguments.
@@ -32,26 +38,30 @@ _ACCESSES = {
 
 @contextmanager
 def interpreted() -> Iterator[None]:
-    tensors: dict[str, Any] = {}
+    tensors: Tensors = {}
     patch_language, launch = interpreter._patch_lang, interpreter.GridExecutor.__call__
 
-    def patch_and_mend(function: Any) -> Any:
+    def patch_and_mend(function: object) -> Any:
         scope = patch_language(function)
         # Triton 3.6 turns a one-element array into an int in a way that NumPy 2.4 refuses.
         scope.set_attr(interpreter.tl.tensor, "__index__", lambda self: int(self.handle.data.item()))
         return scope
 
-    def call_helper(function: Any, *args: Any, **kwargs: Any) -> Any:
+    def call_helper(function: jit.JITFunction, *args: object, **kwargs: object) -> object:
         scope = patch_and_mend(function.fn)
         try:
             return interpreter.InterpretedFunction(function.fn).rewrite()(*args, **kwargs)
         finally:
             scope.restore()
 
-    def run(function: Any, *args: Any, **kwargs: Any) -> Any:
+    def run(function: jit.JITFunction, *args: object, **kwargs: object) -> object:
         return interpreter.InterpretedFunction(function.fn).run(*args, **kwargs)
 
-    def checked_launch(executor: Any, *args: Any, **kwargs: Any) -> None:
+    def as_method(function: Method, tensor: object, _: type) -> Method:
+        """`x.sum()` is `tl.sum(x)`."""
+        return function if tensor is None else partial(function, tensor)
+
+    def checked_launch(executor: interpreter.GridExecutor, *args: object, **kwargs: object) -> None:
         named = dict(zip(executor.arg_names, args, strict=False)) | kwargs
         tensors.clear()
         tensors.update((name, tensor) for name, value in named.items() for tensor in _tensors_in(value))
@@ -66,27 +76,20 @@ def interpreted() -> Iterator[None]:
         changes = [
             (jit.JITFunction, "run", run),
             (jit.JITFunction, "__call__", call_helper),
-            (jit.JITFunction, "__get__", lambda function, tensor, _: _as_method(function, tensor)),
+            (jit.JITFunction, "__get__", as_method),
             (autotuner.Autotuner, "_bench", lambda *args, **kwargs: [0.0]),  # any configuration will do
             (interpreter, "_patch_lang", patch_and_mend),
             (interpreter.GridExecutor, "__call__", checked_launch),
         ]
         builder = interpreter.InterpreterBuilder
-        changes += [
-            (builder, name, _checked(getattr(builder, name), tensors, *how))
-            for name, how in _ACCESSES.items()
-        ]
+        for name, how in _ACCESSES.items():
+            changes.append((builder, name, _checked(getattr(builder, name), tensors, *how)))
         for owner, name, value in changes:
             stack.enter_context(patch.object(owner, name, value, create=True))
         yield
 
 
-def _as_method(function: Any, tensor: Any) -> Any:
-    """`x.sum()` is `tl.sum(x)`."""
-    return function if tensor is None else lambda *args, **kwargs: function(tensor, *args, **kwargs)
-
-
-def _tensors_in(value: Any) -> list[Any]:
+def _tensors_in(value: object) -> list[torch.Tensor]:
     if isinstance(value, tuple):
         return [tensor for item in value for tensor in _tensors_in(item)]
     value = getattr(value, "base", value)  # a descriptor
@@ -99,10 +102,8 @@ def _first_cause(error: BaseException) -> BaseException:
     return error
 
 
-def _checked(
-    access: Callable[..., Any], tensors: dict[str, Any], verb: str, at: int, mask_at: int | None
-) -> Any:
-    def checked(builder: Any, *args: Any, **kwargs: Any) -> Any:
+def _checked(access: Method, tensors: Tensors, verb: str, at: int, mask_at: int | None) -> Method:
+    def checked(builder: object, *args: interpreter.TensorHandle, **kwargs: object) -> object:
         addresses = args[at].data.astype(np.int64)
         if mask_at is not None:
             addresses = addresses[np.broadcast_to(args[mask_at].data, addresses.shape).astype(bool)]
@@ -110,9 +111,8 @@ def _checked(
         outside = np.ones(addresses.shape, bool)
         for tensor in tensors.values():
             storage = tensor.untyped_storage()
-            outside &= (addresses < storage.data_ptr()) | (
-                addresses + size > storage.data_ptr() + storage.nbytes()
-            )
+            offsets = addresses - storage.data_ptr()
+            outside &= (offsets < 0) | (offsets > storage.nbytes() - size)
         if outside.any():
             raise KernelError([_out_of_bounds(addresses[outside], tensors, verb)])
         return access(builder, *args, **kwargs)
@@ -120,7 +120,7 @@ def _checked(
     return checked
 
 
-def _out_of_bounds(addresses: np.ndarray, tensors: dict[str, Any], verb: str) -> Finding:
+def _out_of_bounds(addresses: np.ndarray, tensors: Tensors, verb: str) -> Finding:
     address = int(addresses[0])
 
     def distance(name: str) -> int:
@@ -142,12 +142,8 @@ def _out_of_bounds(addresses: np.ndarray, tensors: dict[str, Any], verb: str) ->
 
 
 def _kernel_line() -> Span | None:
-    frame = inspect.currentframe()
-    while frame and (
-        frame.f_code.co_filename == __file__ or frame.f_globals.get("__name__", "").startswith("triton.")
-    ):
-        frame = frame.f_back
-    if frame is None:
-        return None
-    file = frame.f_code.co_filename
-    return Span(file, frame.f_lineno, text=linecache.getline(file, frame.f_lineno).rstrip())
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
+        file = frame.f_code.co_filename
+        if file != __file__ and not frame.f_globals.get("__name__", "").startswith("triton."):
+            return Span(file, line, text=linecache.getline(file, line).rstrip())
+    return None

@@ -1,5 +1,5 @@
 """From the IR to source code for a GPU.
 
-IR ──lowering──> Program ──ranges, narrowing──> Program ──cuda_c──> CUDA C++
-                                                        └─numba_python──> Numba CUDA
+IR ──lowering──> LoweredProgram ──ranges, narrowing──> LoweredProgram ──cuda_c──> CUDA C++
+                                                                      └─numba_python──> Numba CUDA
 """

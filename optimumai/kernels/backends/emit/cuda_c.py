@@ -1,4 +1,4 @@
-"""A `Program` as CUDA C++, written to be read: the learner's names, plain `int` indices, and no more casts,
+"""A `LoweredProgram` as CUDA C++, written to be read: the learner's names, plain `int` indices, and no more casts,
 brackets or helper functions than it needs."""
 
 from __future__ import annotations
@@ -7,32 +7,13 @@ import math
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.backends.emit.printer import (
-    Binding,
-    Code,
-    Printer,
-    builtin_name,
-    call,
-    infix_symbol,
-    spell,
-)
-from optimumai.kernels.backends.emit.program import (
-    BIT_CAST,
-    FLOAT32,
-    INT32,
-    Comment,
-    Printf,
-    Program,
-    Slot,
-    is_const,
-    is_narrow_float,
-    unrolled_loops,
-)
+from optimumai.kernels.backends.emit.build import BIT_CAST, FLOAT32, INT32, is_const, is_narrow_float
+from optimumai.kernels.backends.emit.printer import Binding, Printer, Snippet, call, infix, spell, symbol_of
+from optimumai.kernels.backends.emit.program import LoweredProgram, Printf, Slot, unrolled_loops
 from optimumai.kernels.backends.emit.scopes import Scopes
 from optimumai.kernels.backends.errors import BackendError
 from optimumai.kernels.ir.analysis import base_of
@@ -64,38 +45,23 @@ _HEADERS = {
     "cuda::std::complex": "cuda/std/complex",
     "cooperative_groups": "cooperative_groups.h",
 }
-_WARP_FUNCTIONS = {
-    "sync": "__syncwarp",
-    "shfl": "__shfl_sync",
-    "shfl_up": "__shfl_up_sync",
-    "shfl_down": "__shfl_down_sync",
-    "shfl_xor": "__shfl_xor_sync",
-    "ballot": "__ballot_sync",
-    "any": "__any_sync",
-    "all": "__all_sync",
-    "uniform": "__uni_sync",
-    "match_any": "__match_any_sync",
-}
+_WARP_FUNCTIONS = {"sync": "__syncwarp", "uniform": "__uni_sync"}  # the others are named after their kind
 _USES = re.compile(r"(?<![\w:])\w+(?=[(<])")
 # CUDA's ids are unsigned. These operations give the same on them as on ints, where nothing is negative or overflows.
 _SIGNLESS = ("add", "mul", "quotient", "rest")
 
 
-def cuda_source(program: Program, verbatim: bool = False) -> str:
+def cuda_source(program: LoweredProgram, verbatim: bool = False) -> str:
     """`verbatim` forbids the compiler to merge or drop an access, so that a profiler counts what was written."""
-    printer = (_VerbatimPrinter if verbatim else _CudaPrinter)(program)
-    printer.kernel()
-    kernel = "\n".join(printer.lines) + "\n"
-    helpers = _helpers_for(kernel)
+    kernel = (_VerbatimPrinter if verbatim else _CudaPrinter)(program).source()
     includes = "".join(f"#include <{file}>\n" for word, file in _HEADERS.items() if word in kernel)
-    return "\n".join(part for part in (includes, *helpers, kernel) if part)
+    return "\n".join(part for part in (includes, *_helpers_for(kernel), kernel) if part)
 
 
 @cache
 def _helper_table() -> dict[str, str]:
-    parts = re.split(
-        r"^//# (\w+)\n", Path(__file__).with_name("helpers.cuh").read_text("utf-8"), flags=re.MULTILINE
-    )
+    header = Path(__file__).with_name("helpers.cuh").read_text("utf-8")
+    parts = re.split(r"^//# (\w+)\n", header, flags=re.MULTILINE)
     return {name: text.strip() + "\n" for name, text in zip(parts[1::2], parts[2::2], strict=True)}
 
 
@@ -113,14 +79,13 @@ def c_type(dtype: np.dtype) -> str:
     if dtype.names:
         return "unsigned char"  # a record is only ever reached through its fields
     if dtype.name not in TYPES:
-        raise BackendError(
-            f"generated CUDA C has no {dtype}", 'Use backend="sim", or one of: ' + ", ".join(TYPES)
-        )
+        remedy = 'Use backend="sim", or one of: ' + ", ".join(TYPES)
+        raise BackendError(f"generated CUDA C has no {dtype}", remedy)
     return TYPES[dtype.name]
 
 
-def _converted(value: Code, dtype: np.dtype) -> Code:
-    return Code(f"({c_type(dtype)}){value.at(Binding.PREFIX)}", Binding.PREFIX)
+def _converted(value: Snippet, dtype: np.dtype) -> Snippet:
+    return Snippet(f"({c_type(dtype)}){value.at(Binding.PREFIX)}", Binding.PREFIX)
 
 
 def _natural(expr: ir.Expr) -> bool:
@@ -145,29 +110,25 @@ def _string(text: str) -> str:
 
 
 class _CudaPrinter(Printer):
-    and_symbol, or_symbol = "&&", "||"
+    language, and_symbol, or_symbol, comment, end = "CUDA C", "&&", "||", "//", ";"
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LoweredProgram) -> None:
         super().__init__(program)
         self.scopes = Scopes(program)
         self.unrolled = unrolled_loops(program)
 
-    def kernel(self) -> None:
+    def source(self) -> str:
         program = self.program
         bounds = f" __launch_bounds__({program.block_size})" * program.needs_bounds
         start = f'extern "C" __global__{bounds} void {program.name}'
-        self.signature(
-            start,
-            list(map(self.parameter, program.slots)),
-            " {",
-        )
+        self.signature(start, list(map(self.parameter, program.slots)), " {")
         with self.indented():
             if any(allocation.shape is None for allocation in program.allocations):
                 self.line("extern __shared__ __align__(16) unsigned char dynamic_shared[];")
             for allocation in program.allocations:
                 self.line(self.allocation(allocation))
         self.block(program.body)
-        self.line("}")
+        return "\n".join([*self.lines, "}", ""])
 
     def parameter(self, slot: Slot) -> str:
         # `const __restrict__` lets the compiler move loads past stores, and use the read-only cache.
@@ -177,53 +138,48 @@ class _CudaPrinter(Printer):
     def declared(self, variable: ir.Var | ir.ArrayVar) -> str:
         if isinstance(variable, ir.Var):
             return f"{c_type(variable.type)} {variable.name}"
-        return f"{self.pointer_type(variable, variable.type.dtype)} {variable.name}"
+        return f"{self.pointer_type(variable)} {variable.name}"
 
-    def pointer_type(self, variable: Any, dtype: np.dtype) -> str:
-        return f"{'const ' * (variable.name in self.program.unwritten)}{c_type(dtype)}*"
+    def pointer_type(self, array: ir.ArrayExpr) -> str:
+        return f"{'const ' * (base_of(array).name in self.program.unwritten)}{c_type(array.type.dtype)}*"
 
     def allocation(self, allocation: ir.Allocation) -> str:
         name, dtype = allocation.variable.name, allocation.variable.type.dtype
         if allocation.shape is None:
             return f"{c_type(dtype)}* {name} = ({c_type(dtype)}*)dynamic_shared;"
         shape = (math.prod(allocation.shape) * dtype.itemsize,) if dtype.names else allocation.shape
-        qualifiers = "__shared__ " * (allocation.space == "shared") + "__align__(16) " * (
-            name in self.program.aligned
-        )
-        return f"{qualifiers}{c_type(dtype)} {name}{''.join(f'[{length}]' for length in shape)};"
+        space = "__shared__ " * (allocation.space == "shared")
+        alignment = "__align__(16) " * (name in self.program.aligned)
+        return f"{space}{alignment}{c_type(dtype)} {name}{''.join(f'[{length}]' for length in shape)};"
 
     # Expressions
 
-    def typed(self, expr: ir.Expr) -> Code:
+    def typed(self, expr: ir.Expr) -> Snippet:
         """`expr` with exactly its type in C, as overloads and mixed arithmetic need."""
         return _converted(self.emit(expr), INT32) if _unsigned(expr) else self.emit(expr)
 
-    def Const(self, node: ir.Const) -> Code:
+    def Const(self, node: ir.Const) -> Snippet:
         dtype, value = node.type, node.value
         if dtype == ir.BOOL:
-            return Code("true" if value else "false")
+            return Snippet("true" if value else "false")
         if dtype.kind == "c":
-            return call(
-                c_type(dtype), *(self.Const(ir.Const(part, part.dtype)) for part in (value.real, value.imag))
-            )
+            parts = (self.Const(ir.Const(part, part.dtype)) for part in (value.real, value.imag))
+            return call(c_type(dtype), *parts)
         if is_narrow_float(dtype):
             return self.Cast(ir.Cast(ir.Const(np.float32(value), FLOAT32), dtype))
         if dtype.kind in "iu" and dtype.itemsize < 4:
-            return _converted(Code(str(value)), dtype)
+            return _converted(Snippet(str(value)), dtype)
         if dtype.kind == "i" and value == np.iinfo(dtype).min:
-            return Code(f"{value + 1}{_SUFFIXES[dtype.name]} - 1", Binding.SUM)
+            return Snippet(f"{value + 1}{_SUFFIXES[dtype.name]} - 1", Binding.SUM)
         if dtype.kind in "iu":
             text = f"{value}{_SUFFIXES[dtype.name]}"
         elif math.isfinite(value):
             text = str(dtype.type(value)) + "f" * (c_type(dtype) == "float")
         else:
             text = f"{'not_a_number' if math.isnan(value) else '-' * bool(value < 0) + 'infinity'}<{c_type(dtype)}>()"
-        return Code(text, Binding.PREFIX if text.startswith("-") else Binding.ATOM)
+        return Snippet(text, Binding.PREFIX if text.startswith("-") else Binding.ATOM)
 
-    def Id(self, node: ir.Id) -> Code:
-        return Code(builtin_name(node))
-
-    def Apply(self, node: ir.Apply) -> Code:
+    def Apply(self, node: ir.Apply) -> Snippet:
         if node.op is BIT_CAST:
             return call(f"bit_cast<{c_type(node.type)}>", self.typed(node.args[0]))
         small = all(_unsigned(arg) or _natural(arg) for arg in node.args)
@@ -231,77 +187,70 @@ class _CudaPrinter(Printer):
         code = spell(node.op.cuda, list(map(self.emit if as_written else self.typed, node.args)))
         # C computes with anything narrower as an int, and its intrinsics have result types of their own.
         intrinsic = "__" in node.op.cuda or "." in node.op.name
-        exact = node.op.rule in ("compare", "logical", "predicate") or (
-            node.type.itemsize >= 4 and not intrinsic
-        )
-        return code if exact else _converted(code, node.type)
+        is_test = node.op.rule in ("compare", "logical", "predicate")
+        return code if is_test or (node.type.itemsize >= 4 and not intrinsic) else _converted(code, node.type)
 
-    def Cast(self, node: ir.Cast) -> Code:
+    def Cast(self, node: ir.Cast) -> Snippet:
         if node.value.type.kind == "c" and node.type == ir.BOOL:
-            return Code(
-                f"{self.emit(node.value).at(Binding.SUM)} != {c_type(node.value.type)}()", Binding.COMPARISON
-            )
+            return infix(self.emit(node.value), "!=", call(c_type(node.value.type)))
         if node.type.kind in "iu" and node.value.type.kind == "f":
             return call(f"to_integer<{c_type(node.type)}>", self.emit(node.value))
         if node.type.name.startswith("float8"):
             return call(f"to_{node.type.name}", self.emit(node.value))
         return _converted(self.emit(node.value), node.type)
 
-    def Select(self, node: ir.Select) -> Code:
-        if _unsigned(node.then) or _unsigned(node.otherwise):
-            return _converted(super().Select(node), INT32)
-        return super().Select(node)
+    def Select(self, node: ir.Select) -> Snippet:
+        code = super().Select(node)
+        return _converted(code, INT32) if _unsigned(node.then) or _unsigned(node.otherwise) else code
 
-    def choice(self, condition: str, then: str, otherwise: str) -> Code:
-        return Code(f"{condition} ? {then} : {otherwise}", Binding.CHOICE)
+    def choice(self, condition: str, then: str, otherwise: str) -> Snippet:
+        return Snippet(f"{condition} ? {then} : {otherwise}", Binding.CHOICE)
 
-    def Restride(self, node: ir.Restride) -> Code:
-        return Code(
-            f"({self.pointer_type(node.array, node.type.dtype)}){self.text(node.array)}", Binding.PREFIX
-        )
+    def Restride(self, node: ir.Restride) -> Snippet:
+        pointer = self.emit(node.array).at(Binding.PREFIX)
+        return Snippet(f"({self.pointer_type(node)}){pointer}", Binding.PREFIX)
 
-    def Element(self, node: ir.Element) -> Code:
-        return Code(
-            self.emit(node.array).at(Binding.ATOM) + "".join(f"[{self.text(i)}]" for i in node.indices)
-        )
+    def Pointer(self, node: ir.Pointer) -> Snippet:
+        start = self.emit(node.array)
+        return start if is_const(node.offset, 0) else infix(start, "+", self.emit(node.offset))
 
-    def address(self, element: ir.Element) -> Code:
-        return Code(f"&{self.text(element)}", Binding.PREFIX)
+    def Element(self, node: ir.Element) -> Snippet:
+        indices = "".join(f"[{self.text(index)}]" for index in node.indices)
+        return Snippet(self.emit(node.array).at(Binding.ATOM) + indices)
+
+    def address(self, element: ir.Element) -> Snippet:
+        return Snippet(f"&{self.text(element)}", Binding.PREFIX)
 
     # Statements
 
-    def block(self, body: tuple[Any, ...]) -> None:
+    def block(self, body: ir.Block) -> None:
         with self.indented():
             for statement in body:
                 for variable in self.scopes.before[statement]:
                     self.line(f"{self.declared(variable)}{' = {}' * (variable.name in self.scopes.zeroed)};")
                 self.emit(statement)
 
-    def set(self, statement: Any, value: Code) -> None:
+    def set(self, statement: ir.Stmt, value: Snippet) -> None:
         """`value;`, assigned to the statement's target if it has one."""
-        target = statement.target
-        if target is None:
-            return self.line(f"{value.text};")
-        return self.line(
-            f"{self.declared(target) if self.scopes.inline[statement] else target.name} = {value.text};"
-        )
+        is_new = self.scopes.inline[statement]
+        targets = (f"{self.declared(it) if is_new else it.name} = " for it in statement.effects.assigns)
+        self.line(f"{''.join(targets)}{value.text};")
 
-    def update(self, place: str, value: ir.Expr) -> bool:
+    def update(self, place: str, value: ir.Node) -> bool:
         """Write `x = x + y` as `x += y`."""
         if not isinstance(value, ir.Apply) or value.type == ir.BOOL or value.type.itemsize < 4:
             return False
-        symbol = infix_symbol(value.op.cuda)
+        symbol = symbol_of(value.op.cuda)
         if symbol and self.text(value.args[0]) == place:
             self.line(f"{place} {symbol}= {self.typed(value.args[1]).text};")
             return True
         return False
 
-    def Assign(self, node: ir.Assign) -> None:
+    def Assign(self, node: ir.Assign | ir.Bind) -> None:
         if not self.update(node.target.name, node.value):
             self.set(node, self.emit(node.value))
 
-    def Bind(self, node: ir.Bind) -> None:
-        self.set(node, self.emit(node.value))
+    Bind = Assign
 
     def Store(self, node: ir.Store) -> None:
         if not self.update(place := self.text(node.element), node.value):
@@ -309,29 +258,26 @@ class _CudaPrinter(Printer):
 
     def VectorLoad(self, node: ir.VectorLoad) -> None:
         if new := self.scopes.inline[node]:
-            self.line(f"{c_type(new[0].type)} {', '.join(variable.name for variable in new)};")
+            self.line(f"{c_type(node.targets[0].type)} {', '.join(variable.name for variable in new)};")
         self.line(call("load_vector", self.address(node.element), *map(self.emit, node.targets)).text + ";")
 
     def VectorStore(self, node: ir.VectorStore) -> None:
-        self.line(call("store_vector", self.address(node.element), *map(self.typed, node.values)).text + ";")
+        self.set(node, call("store_vector", self.address(node.element), *map(self.typed, node.values)))
 
     def Atomic(self, node: ir.Atomic) -> None:
         address, operands = self.address(node.element), list(map(self.typed, node.arguments))
         if node.arguments[0].type == ir.INT64 and node.op.name not in ("min", "max"):
             # CUDA has these for unsigned 64-bit integers only; the bits come out the same.
-            address = Code(f"(unsigned long long*){address.text}")
+            address = Snippet(f"(unsigned long long*){address.text}")
             operands = [_converted(operand, np.dtype(np.uint64)) for operand in operands]
         self.set(node, call(node.op.cuda, address, *operands))
 
     def If(self, node: ir.If, start: str = "if") -> None:
         self.line(f"{start} ({self.text(node.condition)}) {{")
         self.block(node.then)
-        if (
-            len(node.otherwise) == 1
-            and isinstance(inner := node.otherwise[0], ir.If)
-            and not self.scopes.before[inner]
-        ):
-            return self.If(inner, "} else if")
+        match node.otherwise:
+            case (ir.If() as inner,) if not self.scopes.before[inner]:
+                return self.If(inner, "} else if")
         if node.otherwise:
             self.line("} else {")
             self.block(node.otherwise)
@@ -355,11 +301,6 @@ class _CudaPrinter(Printer):
         self.block(node.body)
         self.line("}")
 
-    def Break(self, node: ir.Break | ir.Continue | ir.Return) -> None:
-        self.line(f"{type(node).__name__.lower()};")
-
-    Continue = Return = Break
-
     def Barrier(self, node: ir.Barrier) -> None:
         if node.scope == "grid":
             self.line("cooperative_groups::this_grid().sync();")
@@ -367,49 +308,39 @@ class _CudaPrinter(Printer):
             self.line("__syncthreads();")
         else:
             vote = call(f"__syncthreads_{node.vote}", self.emit(node.predicate))
-            self.set(node, vote if node.vote == "count" else Code(f"{vote.text} != 0"))
+            self.set(node, vote if node.vote == "count" else Snippet(f"{vote.text} != 0"))
 
     def Warp(self, node: ir.Warp) -> None:
         if node.kind == "activemask":
             return self.set(node, call("__activemask"))
-        mask = Code("0xffffffff") if node.mask is None else self.emit(node.mask)
+        mask = Snippet("0xffffffff") if node.mask is None else self.emit(node.mask)
         operands = (self.typed(part) for part in (node.value, node.lane, node.width) if part is not None)
-        code = call(_WARP_FUNCTIONS[node.kind], mask, *operands)
-        return self.set(node, Code(f"{code.text} != 0") if node.kind in ("any", "all", "uniform") else code)
+        code = call(_WARP_FUNCTIONS.get(node.kind, f"__{node.kind}_sync"), mask, *operands)
+        is_vote = node.kind in ("any", "all", "uniform")
+        return self.set(node, Snippet(f"{code.text} != 0") if is_vote else code)
 
     def Fence(self, node: ir.Fence) -> None:
         self.line("__threadfence();" if node.scope == "device" else "__threadfence_block();")
 
     def Printf(self, node: Printf) -> None:
-        values = [
-            self.choice(self.emit(value).at(Binding.OR), '"True"', '"False"')
-            if value.type == ir.BOOL
-            else self.emit(value)
-            for value in node.values
-        ]
-        self.line(call("printf", Code(_string(node.format)), *values).text + ";")
+        values = [self._spelled(it) if it.type == ir.BOOL else self.emit(it) for it in node.values]
+        self.set(node, call("printf", Snippet(_string(node.format)), *values))
 
-    def Comment(self, node: Comment) -> None:
-        self.line(f"// {node.text}")
+    def _spelled(self, truth: ir.Expr) -> Snippet:
+        return self.choice(self.emit(truth).at(Binding.OR), '"True"', '"False"')
 
 
 class _VerbatimPrinter(_CudaPrinter):
     def _is_counted(self, element: ir.Element) -> bool:
-        name = base_of(element.array).name
-        return not any(
-            item.space == "local" and item.variable.name == name for item in self.program.allocations
-        )
+        local = (item.variable.name for item in self.program.allocations if item.space == "local")
+        return base_of(element.array).name not in local
 
-    def Load(self, node: ir.Load) -> Code:
-        return (
-            call("volatile_load", self.address(node.element))
-            if self._is_counted(node.element)
-            else super().Load(node)
-        )
+    def Load(self, node: ir.Load) -> Snippet:
+        if not self._is_counted(node.element):
+            return super().Load(node)
+        return call("volatile_load", self.address(node.element))
 
     def Store(self, node: ir.Store) -> None:
         if not self._is_counted(node.element):
             return super().Store(node)
-        return self.line(
-            call("volatile_store", self.address(node.element), self.typed(node.value)).text + ";"
-        )
+        return self.set(node, call("volatile_store", self.address(node.element), self.typed(node.value)))

@@ -5,43 +5,28 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.backends.emit.program import (
-    BIT_CAST,
-    FLOAT32,
-    FLOAT64,
-    INT32,
-    NOWHERE,
-    SAME_BITS,
-    UINT32,
-    UINT64,
-    Printf,
-    apply,
-    cast,
-    integer,
-    is_narrow_float,
-)
+from optimumai.kernels.backends.emit import build
+from optimumai.kernels.backends.emit.build import FLOAT32, FLOAT64, INT32, UINT64, apply, cast, integer
+from optimumai.kernels.backends.emit.program import Printf
 from optimumai.kernels.backends.errors import BackendError
-from optimumai.kernels.ir.intrinsics import ATOMICS
+from optimumai.kernels.ir.intrinsics import ATOMICS, SHUFFLES
 from optimumai.kernels.ir.ops import OPS
 
 Temporary = Callable[[str, np.dtype], ir.Var]
 
-# Compares bits rather than values, and takes any type of up to 8 bytes.
-COMPARE_AND_SWAP = replace(
-    ATOMICS["cas"], name="compare_and_swap", cuda="compare_and_swap", numba="compare_and_swap"
-)
-_WORDS = (INT32, UINT32, ir.INT64, UINT64)
+_SWAP = "compare_and_swap"  # it compares bits rather than values, and takes any type of up to 8 bytes
+COMPARE_AND_SWAP = replace(ATOMICS["cas"], name=_SWAP, cuda=_SWAP, numba=_SWAP)
+_WORDS = (INT32, build.UINT32, ir.INT64, UINT64)
 _NATIVE = {
     "add": (*_WORDS, FLOAT32, FLOAT64),
-    "inc": (UINT32,),
-    "dec": (UINT32,),
+    **dict.fromkeys(("inc", "dec"), (build.UINT32,)),
     **dict.fromkeys(("min", "max", "exch", "cas", "and", "or", "xor"), _WORDS),
 }
+_SHUFFLED = (INT32, ir.INT64, FLOAT32, FLOAT64)
 MAX_PRINTF_VALUES = 32
 
 
@@ -49,11 +34,11 @@ def arithmetic(node: ir.Apply) -> ir.Expr:
     """Narrow floats compute in float32, and the result is rounded back."""
     name = node.op.name
     if name == "view":
-        return replace(node, op=BIT_CAST)
+        return replace(node, op=build.BIT_CAST)
     if name == "pow" and node.type.kind == "c":
         return replace(node, op=replace(node.op, cuda="pow({0}, {1})", numba="({0} ** {1})"))
-    args = [cast(arg, FLOAT32) if is_narrow_float(arg.type) else arg for arg in node.args]
-    wide = FLOAT32 if is_narrow_float(node.type) else node.type
+    args = [cast(arg, FLOAT32) if build.is_narrow_float(arg.type) else arg for arg in node.args]
+    wide = FLOAT32 if build.is_narrow_float(node.type) else node.type
     one, ten = ir.Const(np.float32(1), FLOAT32), ir.Const(np.float32(10), FLOAT32)
     match name.removeprefix("fp16.h") if name.startswith("fp16.") else None:
         case None:
@@ -69,7 +54,7 @@ def arithmetic(node: ir.Apply) -> ir.Expr:
     return cast(result, node.type)
 
 
-def atomic(node: ir.Atomic, temporary: Temporary) -> list[Any]:
+def atomic(node: ir.Atomic, temporary: Temporary) -> list[ir.Stmt]:
     """The atomic itself, or the classic loop: compute the new value, and swap it in if the cell has not changed."""
     dtype, span = node.arguments[0].type, node.span
     if node.op.name == "sub" and dtype in _NATIVE["add"]:
@@ -83,7 +68,7 @@ def atomic(node: ir.Atomic, temporary: Temporary) -> list[Any]:
     new = _combined(node.op.name, old, *(operand.target for operand in operands))
     attempt = (
         ir.Atomic(seen, COMPARE_AND_SWAP, element, (old, new), span),
-        ir.If(apply(SAME_BITS, seen, old, type=ir.BOOL), (ir.Break(span),), (), span),
+        ir.If(apply(build.SAME_BITS, seen, old, type=ir.BOOL), (ir.Break(span),), (), span),
         ir.Assign(old, seen, span),
     )
     loop = ir.While(ir.Const(np.True_, ir.BOOL), attempt, span)
@@ -93,11 +78,11 @@ def atomic(node: ir.Atomic, temporary: Temporary) -> list[Any]:
 
 def _combined(name: str, old: ir.Expr, *operands: ir.Expr) -> ir.Expr:
     dtype = old.type
-    wide = FLOAT32 if is_narrow_float(dtype) else INT32 if dtype == ir.BOOL else dtype
+    wide = FLOAT32 if build.is_narrow_float(dtype) else INT32 if dtype == ir.BOOL else dtype
 
     def choose(relation: str, left: ir.Expr, right: ir.Expr, then: ir.Expr, otherwise: ir.Expr) -> ir.Expr:
         condition = apply(relation, cast(left, wide), cast(right, wide), type=ir.BOOL)
-        return ir.Select(condition, then, otherwise, dtype, NOWHERE)
+        return ir.Select(condition, then, otherwise, dtype, build.NOWHERE)
 
     value = operands[-1]
     match name:
@@ -117,22 +102,20 @@ def _combined(name: str, old: ir.Expr, *operands: ir.Expr) -> ir.Expr:
     return cast(apply(name, cast(old, wide), cast(value, wide)), dtype)
 
 
-def warp(node: ir.Warp, temporary: Temporary) -> list[Any]:
+def warp(node: ir.Warp, temporary: Temporary) -> list[ir.Stmt]:
     """Shuffles move int32, int64, float32 and float64. Any other type travels as one of those."""
-    if node.value is None or node.target is None or node.kind in ("ballot", "any", "all", "uniform"):
+    moves = node.kind in SHUFFLES or node.kind == "match_any"
+    if not (moves and node.value and node.target) or (dtype := node.value.type) in _SHUFFLED:
         return [node]
-    dtype = node.value.type
-    if dtype in (INT32, ir.INT64, FLOAT32, FLOAT64):
-        return [node]
-    carrier = FLOAT32 if is_narrow_float(dtype) else ir.INT64 if dtype.itemsize == 8 else INT32
-    node = replace(node, value=cast(node.value, carrier))
+    carrier = FLOAT32 if build.is_narrow_float(dtype) else ir.INT64 if dtype.itemsize == 8 else INT32
+    carried = replace(node, value=cast(node.value, carrier))
     if node.kind == "match_any":
-        return [node]
+        return [carried]
     moved = temporary("moved", carrier)
-    return [replace(node, target=moved), ir.Assign(node.target, cast(moved, dtype), node.span)]  # type: ignore[arg-type]
+    return [replace(carried, target=moved), ir.Assign(node.target, cast(moved, dtype), node.span)]
 
 
-def printf(node: ir.Print) -> list[Any]:
+def printf(node: ir.Print) -> list[ir.Stmt]:
     calls: list[Printf] = []
     values: list[ir.Expr] = []
     text = ""

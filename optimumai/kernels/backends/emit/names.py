@@ -7,7 +7,7 @@ import re
 import unicodedata
 
 from optimumai.kernels import ir
-from optimumai.kernels.backends.emit.program import mentions
+from optimumai.kernels.backends.emit.trees import mentions
 
 _C_WORDS = """
 alignas alignof and_eq asm auto bitand bitor bool case catch char char8_t char16_t char32_t co_await co_return
@@ -19,7 +19,7 @@ typeof union unsigned using virtual void volatile wchar_t xor xor_eq linux unix 
 stdin stdout stderr threadIdx blockIdx blockDim gridDim warpSize cooperative_groups NULL EOF NAN INFINITY
 """
 _GENERATED_WORDS = """
-complex cuda math cmath np range boolean dynamic_shared from_end same_bits compare_and_swap to_integer
+pointer_add complex cuda math cmath np range boolean dynamic_shared from_end same_bits compare_and_swap to_integer
 load_vector store_vector widen narrow reinterpret Vector Unsigned UnsignedOf infinity not_a_number bit_cast
 """
 _RESERVED = frozenset([*_C_WORDS.split(), *_GENERATED_WORDS.split(), *keyword.kwlist])

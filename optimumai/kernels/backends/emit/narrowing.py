@@ -4,22 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.backends.emit.program import (
-    FLOAT32,
-    FLOAT64,
-    INT32,
-    Printf,
-    Program,
-    helper,
-    integer,
-    rebuild,
-)
-from optimumai.kernels.backends.emit.ranges import RULES, Range, Ranges, range_of
+from optimumai.kernels.backends.emit.build import FLOAT32, FLOAT64, INT32, helper, integer
+from optimumai.kernels.backends.emit.program import LoweredProgram, refuse_unknown
+from optimumai.kernels.backends.emit.ranges import RULES, UNSET, Interval, Ranges, range_of
+from optimumai.kernels.backends.emit.trees import rebuild
 from optimumai.kernels.ir.ops import Op, convert
 
 # C rounds a quotient toward zero where Python rounds down; they agree when nothing is negative.
@@ -32,36 +24,52 @@ _SHIFTS = {"lshift": helper("up", 2, "({0} << {1})"), "rshift": helper("down", 2
 _WRAPPING = {name: helper(f"wrapping_{name}", 2) for name in ("add", "sub", "mul")}
 _WRAPPING |= {name: helper(f"wrapping_{name}", 1) for name in ("neg", "abs")}
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-_EXACT_IN_FLOAT32 = Range(-(2**24), 2**24)
+_EXACT_IN_FLOAT32 = Interval(-(2**24), 2**24)
 
 
-def narrow(program: Program, given: Mapping[str, Range], to_32_bits: bool) -> Program:
+def narrow(program: LoweredProgram, given: Mapping[str, Interval], to_32_bits: bool) -> LoweredProgram:
     narrowing = _Narrowing(Ranges(program.body, given), to_32_bits)
     return replace(rebuild(program, narrowing.visit), rising=narrowing.rising)
 
 
 class _Narrowing:
-    """`visit` gives an int64 expression back as int32 where its value fits; `exact` gives it its own type."""
+    """`value` gives an int64 expression back as int32 where its value fits; `exact` gives it its own type."""
 
     def __init__(self, ranges: Ranges, to_32_bits: bool) -> None:
         self.ranges, self.to_32_bits = ranges, to_32_bits
         self.rising: dict[ir.For, bool] = {}
 
-    def _fitted(self, dtype: np.dtype, *ranges: Range) -> np.dtype:
+    def _fitted(self, dtype: np.dtype, *ranges: Interval) -> np.dtype:
         fits = self.to_32_bits and dtype == ir.INT64 and all(each.within(range_of(INT32)) for each in ranges)
         return INT32 if fits else dtype
 
-    def exact(self, node: Any) -> Any:
-        return _as(self.visit(node), node.type) if isinstance(node, ir.Expr) else self.visit(node)
+    def exact(self, node: ir.Node) -> ir.Node:
+        return _as(self.value(node), node.type) if isinstance(node, ir.Expr) else self.visit(node)
 
-    def visit(self, node: Any) -> Any:
+    def visit(self, node: ir.Node) -> ir.Node:
+        refuse_unknown("narrowing", node)
         match node:
-            case ir.Var() if node.type == ir.INT64:
-                return ir.Var(
-                    node.name, self._fitted(node.type, self.ranges.held.get(node.name, Range(0, 0)))
-                )
+            case ir.Assign():
+                target = self._variable(node.target)
+                return ir.Assign(target, _as(self.value(node.value), target.type), node.span)
+            case ir.Warp() if node.value is not None:
+                return replace(rebuild(node, self.visit), value=_as(self.value(node.value), node.value.type))
+            case ir.For():
+                loop, step = rebuild(node, self.visit), self.ranges[node.step]
+                if step.low > 0 or step.high < 0:
+                    self.rising[loop] = step.low > 0
+                return loop
+        if isinstance(node, ir.Expr):
+            return self.value(node)
+        # Memory and printf take a value of just the type that they were promised.
+        return rebuild(node, self.exact if node.effects.write or node.effects.prints else self.visit)
+
+    def value(self, node: ir.Expr) -> ir.Expr:
+        match node:
+            case ir.Var():
+                return self._variable(node)
             case ir.Const() if node.type == ir.INT64:
-                return integer(node.value, self._fitted(node.type, Range(node.value, node.value)))
+                return integer(node.value, self._fitted(node.type, Interval(node.value, node.value)))
             case ir.Id():
                 return ir.Id(node.name, INT32 if self.to_32_bits else node.type)
             case ir.Cast():
@@ -69,29 +77,20 @@ class _Narrowing:
             case ir.Apply():
                 return self._apply(node)
             case ir.Select():
-                then, otherwise = self.visit(node.then), self.visit(node.otherwise)
+                condition, then, otherwise = map(self.value, (node.condition, node.then, node.otherwise))
                 dtype = then.type if then.type == otherwise.type else node.type
-                return ir.Select(
-                    self.visit(node.condition), _as(then, dtype), _as(otherwise, dtype), dtype, node.span
-                )
-            case ir.Assign():
-                target = self.visit(node.target)
-                return ir.Assign(target, _as(self.visit(node.value), target.type), node.span)
-            case ir.Warp() if node.value is not None:
-                return replace(rebuild(node, self.visit), value=self.exact(node.value))
-            case ir.For():
-                loop, step = rebuild(node, self.visit), self.ranges[node.step]
-                if step.low > 0 or step.high < 0:
-                    self.rising[loop] = step.low > 0
-                return loop
-            case Printf() | ir.Store() | ir.VectorStore() | ir.Atomic():
-                return rebuild(node, self.exact)
-        return rebuild(node, self.visit)
+                return ir.Select(condition, _as(then, dtype), _as(otherwise, dtype), dtype, node.span)
+            case ir.Const() | ir.Load():
+                return rebuild(node, self.visit)
+        raise ir.UnknownNode("narrowing", type(node))
+
+    def _variable(self, node: ir.Var) -> ir.Var:
+        return ir.Var(node.name, self._fitted(node.type, self.ranges.held.get(node.name, UNSET)))
 
     def _cast(self, node: ir.Cast) -> ir.Expr:
         if node.type == FLOAT32 and (single := self._in_float32(node.value)):
             return single
-        value = self.visit(node.value)
+        value = self.value(node.value)
         if node.type == ir.INT64 and value.type.kind in "biu":
             return _as(value, self._fitted(node.type, self.ranges[node]))
         return _as(value, node.type)
@@ -105,34 +104,32 @@ class _Narrowing:
         for operand in value.args:
             source = operand.value if isinstance(operand, ir.Cast) else operand
             if isinstance(source, ir.Const):
-                exact = (
-                    abs(source.value) <= _EXACT_IN_FLOAT32.high
-                    and float(np.float32(source.value)) == source.value
-                )
+                number = source.value
+                exact = abs(number) <= _EXACT_IN_FLOAT32.high and float(np.float32(number)) == number
             else:
                 exact = source.type.kind in "iu" and self.ranges[source].within(_EXACT_IN_FLOAT32)
             if not exact:
                 return None
-            operands.append(_as(self.visit(source), FLOAT32))
+            operands.append(_as(self.value(source), FLOAT32))
         return replace(value, args=tuple(operands), type=FLOAT32)
 
     def _apply(self, node: ir.Apply) -> ir.Expr:
-        name = node.op.name
-        known = name in RULES or name in _COMPARISONS
-        if not known or any(arg.type.kind not in "iu" for arg in node.args):
+        name, is_comparison = node.op.name, node.op.name in _COMPARISONS
+        if not (name in RULES or is_comparison) or any(arg.type.kind not in "iu" for arg in node.args):
             return rebuild(node, self.exact)
         operands = [self.ranges[arg] for arg in node.args]
         if name in ("from_end", "abs") and operands[0].low >= 0:
-            return self.visit(node.args[0])
+            return self.value(node.args[0])
         if name in ("min", "max") and self._fitted(node.type, self.ranges[node]) != node.type:
             if clamped := self._saturated(node):
                 return clamped
         overflows = node in self.ranges.overflows
         dtype = self._fitted(node.args[0].type, self.ranges[node], *operands)
-        if name in _SHIFTS and not operands[1].within(Range(0, 31)):
+        if name in _SHIFTS and not operands[1].within(Interval(0, 31)):
             dtype = node.type
-        args = tuple(_as(self.visit(arg), self._type_of(arg, node, dtype)) for arg in node.args)
-        result = node.type if name in _COMPARISONS else dtype
+        first = node.args[0].type
+        args = tuple(_as(self.value(arg), dtype if arg.type == first else arg.type) for arg in node.args)
+        result = node.type if is_comparison else dtype
         return ir.Apply(_cheapest(node.op, dtype, operands, overflows), args, result, node.span)
 
     def _saturated(self, node: ir.Expr) -> ir.Expr | None:
@@ -141,18 +138,14 @@ class _Narrowing:
             left, right = map(self._saturated, node.args)
             return replace(node, args=(left, right), type=INT32) if left and right else None
         if isinstance(node, ir.Cast) and node.value.type.kind == "f":
-            return ir.Cast(self.visit(node.value), INT32)
-        return _as(self.visit(node), INT32) if self.ranges[node].within(range_of(INT32)) else None
-
-    @staticmethod
-    def _type_of(arg: ir.Expr, node: ir.Apply, dtype: np.dtype) -> np.dtype:
-        return dtype if arg.type == node.args[0].type else arg.type
+            return ir.Cast(self.value(node.value), INT32)
+        return _as(self.value(node), INT32) if self.ranges[node].within(range_of(INT32)) else None
 
 
-def _cheapest(op: Op, dtype: np.dtype, operands: list[Range], overflows: bool) -> Op:
+def _cheapest(op: Op, dtype: np.dtype, operands: list[Interval], overflows: bool) -> Op:
     if op.name in _TRUNCATING and operands[0].low >= 0 and operands[1].low > 0:
         return _TRUNCATING[op.name]
-    if op.name in _SHIFTS and operands[1].within(Range(0, 8 * dtype.itemsize - 1)):
+    if op.name in _SHIFTS and operands[1].within(Interval(0, 8 * dtype.itemsize - 1)):
         # C++ leaves a left shift undefined if it is of a negative number, or reaches the sign.
         safe = op.name == "rshift" or dtype.kind == "u" or (operands[0].low >= 0 and not overflows)
         return _SHIFTS[op.name] if safe else op

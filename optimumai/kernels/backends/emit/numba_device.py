@@ -10,13 +10,15 @@ import ml_dtypes
 import numpy as np
 from llvmlite import ir as llvm
 
-from optimumai.kernels.backends.drivers.numba_support import cuda
+from optimumai.kernels.backends.numba_support import cuda
+from optimumai.kernels.ir.intrinsics import SHUFFLES
 
 from numba import float32, int32, int64, types, uint32, uint64  # isort: skip
 from numba.cuda import cgutils, nvvmutils  # isort: skip
 from numba.cuda.extending import intrinsic, overload  # isort: skip
 
 device = cuda.jit(device=True)
+_plain = types.unliteral
 
 
 def typed(choose):
@@ -27,10 +29,6 @@ def typed(choose):
 
     overload(stub, target="cuda", prefer_literal=True)(choose)
     return stub
-
-
-def _plain(kind):
-    return types.unliteral(kind)
 
 
 def _wrapping(instruction):
@@ -123,18 +121,14 @@ def py_pow(base, exponent):
 
 @typed
 def py_lshift(a, count):
-    width = _plain(a).bitwidth
-    return lambda a, count: _like(
-        a, uint64(a) << uint64(count) if uint64(count) < uint64(width) else uint64(0)
-    )
+    width = np.uint64(_plain(a).bitwidth)
+    return lambda a, count: _like(a, uint64(a) << uint64(count) if uint64(count) < width else uint64(0))
 
 
 @typed
 def py_rshift(a, count):
-    width = _plain(a).bitwidth
-    return lambda a, count: (
-        _like(a, a >> int64(count)) if uint64(count) < uint64(width) else _like(a, -(a < 0))
-    )
+    width = np.uint64(_plain(a).bitwidth)
+    return lambda a, count: _like(a, a >> int64(count)) if uint64(count) < width else _like(a, -(a < 0))
 
 
 @device
@@ -227,7 +221,7 @@ def narrow(x, name):
 
 @intrinsic
 def reinterpret(_, array, kind):
-    """The same memory as an array of another type. Only non-negative indices are ever used on it."""
+    """The same memory as an array of another type. Only its address is ever used."""
     result = array.copy(dtype=kind.instance_type)
 
     def lower(context, builder, signature, args):
@@ -242,15 +236,27 @@ def reinterpret(_, array, kind):
 
 
 @intrinsic
+def pointer_add(_, array, count):
+    """C's `array + count`. Numba adds an array's length to a negative index, so the result has a length of 0."""
+
+    def lower(context, builder, signature, args):
+        moved = context.make_array(array)(context, builder, args[0])
+        moved.data = builder.gep(moved.data, [args[1]])
+        moved.shape = cgutils.pack_array(builder, [context.get_constant(types.intp, 0)])
+        return moved._getvalue()
+
+    return array(array, int64), lower
+
+
+@intrinsic
 def _address(_, array, index):
     index = types.UniTuple(int64, array.ndim) if array.ndim > 1 else int64
 
     def lower(context, builder, signature, args):
         indices = cgutils.unpack_tuple(builder, args[1]) if array.ndim > 1 else [args[1]]
         struct = context.make_array(array)(context, builder, args[0])
-        return builder.ptrtoint(
-            cgutils.get_item_pointer(context, builder, array, struct, indices), llvm.IntType(64)
-        )
+        pointer = cgutils.get_item_pointer(context, builder, array, struct, indices)
+        return builder.ptrtoint(pointer, llvm.IntType(64))
 
     return int64(array, index), lower
 
@@ -285,9 +291,9 @@ def compare_and_swap(array, index, expected, desired):
     return whole if width == 64 else within_a_word
 
 
-def _shuffle(operand_to_lane):
+def _shuffle(kind):
     """Numba's shuffles have no `width`, so each names its source lane. One outside its segment keeps its own value."""
-    wanted_lane = device(operand_to_lane)
+    wanted_lane = device(SHUFFLES[kind])
 
     @device
     def shuffle(mask, value, operand, width):
@@ -299,10 +305,8 @@ def _shuffle(operand_to_lane):
     return shuffle
 
 
-warp_shfl = _shuffle(lambda lane, n, first, width: first + (n & (width - 1)))
-warp_shfl_up = _shuffle(lambda lane, n, first, width: lane - n if lane - n >= first else lane)
-warp_shfl_down = _shuffle(lambda lane, n, first, width: lane + n)
-warp_shfl_xor = _shuffle(lambda lane, n, first, width: lane ^ n)
+warp_shfl, warp_shfl_up = _shuffle("shfl"), _shuffle("shfl_up")
+warp_shfl_down, warp_shfl_xor = _shuffle("shfl_down"), _shuffle("shfl_xor")
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""A `Program` as a Numba CUDA kernel.
+"""A `LoweredProgram` as a Numba CUDA kernel.
 
 Numba has typing rules of its own (`float32 * 2.0` is a float64), so every result that could differ from the IR's
 type is converted. Arrays arrive as 1-D arrays, and narrow floats as their bits.
@@ -8,49 +8,28 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.backends.emit.printer import (
-    Binding,
-    Code,
-    Printer,
-    builtin_name,
-    call,
-    infix,
-    infix_symbol,
-    spell,
-)
-from optimumai.kernels.backends.emit.program import (
-    BIT_CAST,
-    FLOAT64,
-    INT32,
-    UINT32,
-    Comment,
-    Printf,
-    Program,
-    is_const,
-    is_narrow_float,
-)
+from optimumai.kernels.backends.emit.build import BIT_CAST, FLOAT64, INT32, is_const, is_narrow_float
+from optimumai.kernels.backends.emit.printer import Binding, Printer, Snippet, call, infix, spell, symbol_of
+from optimumai.kernels.backends.emit.program import Comment, LoweredProgram, Printf
 from optimumai.kernels.backends.emit.scopes import read_before_set
 from optimumai.kernels.backends.errors import BackendError
+from optimumai.kernels.ir.intrinsics import SHUFFLES
 
 _DEVICE_MODULE = "optimumai.kernels.backends.emit.numba_device"
 _HELPER = re.compile(
     r"(?<![.\w])((?:py|wrapping)_[a-z]+|from_end|bit_cast|same_bits|compare_and_swap|to_integer|warp_shfl\w*|widen|narrow|"
-    r"reinterpret|printf)\("
+    r"reinterpret|pointer_add|printf)\("
 )
 _TYPE = re.compile(r"(?<![.\w])(boolean|u?int(?:8|16|32|64)|float(?:32|64)|complex(?:64|128))\b")
 _NARROW_FLOATS = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
-_VOTES = {"ballot": "ballot_sync", "any": "any_sync", "all": "all_sync", "uniform": "eq_sync"}
 
 
-def numba_source(program: Program) -> str:
-    printer = _NumbaPrinter(program)
-    printer.kernel()
-    kernel = "\n".join(printer.lines) + "\n"
+def numba_source(program: LoweredProgram) -> str:
+    kernel = _NumbaPrinter(program).source()
     code = re.sub(r"'(\\.|[^'\\])*'|#.*", "", kernel)
     imports = [f"import {module}" for module in ("cmath", "math") if re.search(rf"\b{module}\.", code)]
     imports += [""] if imports else []
@@ -75,23 +54,27 @@ def _type(dtype: np.dtype) -> str:
     return "boolean" if dtype == ir.BOOL else stored_as(dtype).name
 
 
-def _string(text: str) -> Code:
-    return Code("'" + text.encode("unicode_escape").decode().replace("'", "\\'") + "'")
+def _string(text: str) -> Snippet:
+    return Snippet("'" + text.encode("unicode_escape").decode().replace("'", "\\'") + "'")
 
 
 class _NumbaPrinter(Printer):
-    and_symbol, or_symbol = "and", "or"
+    language, and_symbol, or_symbol, comment, end = "Numba", "and", "or", "#", ""
 
-    def kernel(self) -> None:
+    def source(self) -> str:
         program = self.program
         self.line("@cuda.jit" + f"(launch_bounds={program.block_size})" * program.needs_bounds)
         self.signature(f"def {program.name}", [slot.variable.name for slot in program.slots], ":")
         with self.indented():
             for allocation in program.allocations:
                 self.allocation(allocation)
-            for variable in _set_later(program):
-                self.line(f"{variable.name} = {self.text(ir.Const(variable.type.type(0), variable.type))}")
+            # Numba refuses to compile a read that it cannot see a write before, even one that no thread makes.
+            early = read_before_set(program.body)[0] - {slot.variable.name for slot in program.slots}
+            types = {node.name: node.type for node in ir.walk(*program.body) if isinstance(node, ir.Var)}
+            for name in (name for name in types if name in early):
+                self.line(f"{name} = {self.text(ir.Const(types[name].type(0), types[name]))}")
         self.block(program.body)
+        return "\n".join([*self.lines, ""])
 
     def allocation(self, allocation: ir.Allocation) -> None:
         name, dtype = allocation.variable.name, allocation.variable.type.dtype
@@ -104,10 +87,10 @@ class _NumbaPrinter(Printer):
 
     # Expressions
 
-    def Const(self, node: ir.Const) -> Code:
+    def Const(self, node: ir.Const) -> Snippet:
         dtype, value = node.type, node.value
         if is_narrow_float(dtype):
-            return Code(f"{_type(dtype)}({int(np.array(value, dtype).view(stored_as(dtype))):#x})")
+            return Snippet(f"{_type(dtype)}({int(np.array(value, dtype).view(stored_as(dtype))):#x})")
         if dtype.kind == "c":
             parts = (self.Const(ir.Const(np.float64(part), FLOAT64)) for part in (value.real, value.imag))
             return call(_type(dtype), call("complex", *parts))
@@ -117,58 +100,61 @@ class _NumbaPrinter(Printer):
         elif dtype.kind == "f" and dtype.type(float(text)) != value:
             text = repr(float(value))
         if dtype.name in ("bool", "int64", "float64"):
-            return Code(text, Binding.PREFIX if text.startswith("-") else Binding.ATOM)
-        return Code(f"{_type(dtype)}({text})")
+            return Snippet(text, Binding.PREFIX if text.startswith("-") else Binding.ATOM)
+        return Snippet(f"{_type(dtype)}({text})")
 
-    def Id(self, node: ir.Id) -> Code:
-        code = Code(f"cuda.{builtin_name(node)}")
+    def Id(self, node: ir.Id) -> Snippet:
+        code = Snippet(f"cuda.{super().Id(node).text}")
         return code if node.type == INT32 else call(_type(node.type), code)
 
-    def Apply(self, node: ir.Apply) -> Code:
+    def Apply(self, node: ir.Apply) -> Snippet:
         if node.op is BIT_CAST:
-            return call("bit_cast", self.emit(node.args[0]), Code(_type(node.type)))
-        code, symbol = spell(node.op.numba, list(map(self.emit, node.args))), infix_symbol(node.op.numba)
+            return call("bit_cast", self.emit(node.args[0]), Snippet(_type(node.type)))
+        code, symbol = spell(node.op.numba, list(map(self.emit, node.args))), symbol_of(node.op.numba)
         if node.op.rule in ("compare", "logical", "predicate") or node.op.name.startswith("wrapping"):
             return code
         closed = node.type.kind == "f" or node.type == ir.INT64
         return code if closed and symbol in ("+", "-", "*", "/", "//", "%") else call(_type(node.type), code)
 
-    def Cast(self, node: ir.Cast) -> Code:
+    def Cast(self, node: ir.Cast) -> Snippet:
         value, source, target = self.emit(node.value), node.value.type, node.type
         if is_narrow_float(source):
             return call("widen", value, _string(source.name))
         if is_narrow_float(target):
             return call("narrow", value, _string(target.name))
         if target == ir.BOOL:
-            return infix(value, "!=", Code("0"))
+            return infix(value, "!=", Snippet("0"))
         if target.kind in "iu" and source.kind == "f":
-            return call("to_integer", value, Code(_type(target)))
+            return call("to_integer", value, Snippet(_type(target)))
         if (source.kind, target.kind) == ("i", "u") and source.itemsize < target.itemsize:
             value = call("int64", value)
         return call(_type(target), value)
 
-    def choice(self, condition: str, then: str, otherwise: str) -> Code:
-        return Code(f"{then} if {condition} else {otherwise}", Binding.CHOICE)
+    def choice(self, condition: str, then: str, otherwise: str) -> Snippet:
+        return Snippet(f"{then} if {condition} else {otherwise}", Binding.CHOICE)
 
-    def Restride(self, node: ir.Restride) -> Code:
-        return call("reinterpret", self.emit(node.array), Code(_type(node.type.dtype)))
+    def Restride(self, node: ir.Restride) -> Snippet:
+        return call("reinterpret", self.emit(node.array), Snippet(_type(node.type.dtype)))
 
-    def Element(self, node: ir.Element, past: int = 0) -> Code:
+    def Pointer(self, node: ir.Pointer) -> Snippet:
+        return call("pointer_add", self.emit(node.array), self.emit(node.offset))
+
+    def Element(self, node: ir.Element, past: int = 0) -> Snippet:
         indices = list(map(self.emit, node.indices))
         if past:
-            indices[-1] = infix(indices[-1], "+", Code(str(past)))
-        return Code(f"{self.text(node.array)}[{', '.join(index.text for index in indices)}]")
+            indices[-1] = infix(indices[-1], "+", Snippet(str(past)))
+        return Snippet(f"{self.text(node.array)}[{', '.join(index.text for index in indices)}]")
 
     # Statements
 
-    def block(self, body: tuple[Any, ...]) -> None:
+    def block(self, body: ir.Block) -> None:
         with self.indented():
             for statement in body:
                 self.emit(statement)
             if all(isinstance(statement, Comment) for statement in body):
                 self.line("pass")
 
-    def set(self, target: ir.Var | None, value: Code) -> None:
+    def set(self, target: ir.Var | None, value: Snippet) -> None:
         self.line(value.text if target is None else f"{target.name} = {_type(target.type)}({value.text})")
 
     def Assign(self, node: ir.Assign | ir.Bind) -> None:
@@ -179,27 +165,24 @@ class _NumbaPrinter(Printer):
     def Store(self, node: ir.Store) -> None:
         self.line(f"{self.text(node.element)} = {self.text(node.value)}")
 
+    def _list(self, nodes: tuple[ir.Expr, ...]) -> str:
+        return ", ".join(map(self.text, nodes))
+
     def _neighbours(self, element: ir.Element, count: int) -> str:
         """Numba has no vector access, so these are single ones."""
         return ", ".join(self.Element(element, past).text for past in range(count))
 
     def VectorLoad(self, node: ir.VectorLoad) -> None:
-        self.line(
-            f"{', '.join(map(self.text, node.targets))} = {self._neighbours(node.element, len(node.targets))}"
-        )
+        self.line(f"{self._list(node.targets)} = {self._neighbours(node.element, len(node.targets))}")
 
     def VectorStore(self, node: ir.VectorStore) -> None:
-        self.line(
-            f"{self._neighbours(node.element, len(node.values))} = {', '.join(map(self.text, node.values))}"
-        )
+        self.line(f"{self._neighbours(node.element, len(node.values))} = {self._list(node.values)}")
 
     def Atomic(self, node: ir.Atomic) -> None:
-        indices = ", ".join(map(self.text, node.element.indices))
-        index = Code(f"({indices})" if len(node.element.indices) > 1 else indices)
+        array, indices = self.emit(node.element.array), self._list(node.element.indices)
+        index = Snippet(f"({indices})" if len(node.element.indices) > 1 else indices)
         function = node.op.numba if node.op.name == "compare_and_swap" else f"cuda.atomic.{node.op.numba}"
-        self.set(
-            node.target, call(function, self.emit(node.element.array), index, *map(self.emit, node.arguments))
-        )
+        self.set(node.target, call(function, array, index, *map(self.emit, node.arguments)))
 
     def If(self, node: ir.If, keyword: str = "if") -> None:
         self.line(f"{keyword} {self.text(node.condition)}:")
@@ -221,35 +204,29 @@ class _NumbaPrinter(Printer):
         self.line(f"for {node.target.name} in {call('range', *map(self.emit, bounds)).text}:")
         self.block(node.body)
 
-    def Break(self, node: ir.Break | ir.Continue | ir.Return) -> None:
-        self.line(type(node).__name__.lower())
-
-    Continue = Return = Break
-
     def Barrier(self, node: ir.Barrier) -> None:
         if node.scope == "grid":
             self.line("cuda.cg.this_grid().sync()")
         elif node.predicate is None:
             self.line("cuda.syncthreads()")
         else:
-            self.set(
-                node.target, call(f"cuda.syncthreads_{node.vote}", call("int32", self.emit(node.predicate)))
-            )
+            predicate = call("int32", self.emit(node.predicate))
+            self.set(node.target, call(f"cuda.syncthreads_{node.vote}", predicate))
 
     def Warp(self, node: ir.Warp) -> None:
-        mask = call("int32", Code("0xFFFFFFFF") if node.mask is None else self.emit(node.mask))
+        mask = call("int32", Snippet("0xFFFFFFFF") if node.mask is None else self.emit(node.mask))
         operands = [self.emit(part) for part in (node.value, node.lane) if part is not None]
         if node.kind == "sync":
             code = call("cuda.syncwarp", mask)
-        elif node.kind.startswith("shfl"):
-            width = Code("32") if node.width is None else self.emit(node.width)
+        elif node.kind in SHUFFLES:
+            width = Snippet("32") if node.width is None else self.emit(node.width)
             code = call(f"warp_{node.kind}", mask, *operands, width)
         elif node.kind == "activemask":
             code = call("cuda.activemask")
         else:
-            code = call(f"cuda.{_VOTES.get(node.kind, 'match_any_sync')}", mask, *operands)
+            code = call(f"cuda.{'eq' if node.kind == 'uniform' else node.kind}_sync", mask, *operands)
         if node.kind in ("ballot", "match_any", "activemask"):
-            code = call(_type(UINT32), code)
+            code = call("uint32", code)
         self.set(node.target, code)
 
     def Fence(self, node: ir.Fence) -> None:
@@ -258,19 +235,3 @@ class _NumbaPrinter(Printer):
     def Printf(self, node: Printf) -> None:
         values = "".join(f"{self.text(value)}, " for value in node.values)
         self.line(f"printf({_string(node.format).text}, ({values.rstrip()}))")
-
-    def Comment(self, node: Comment) -> None:
-        self.line(f"# {node.text}")
-
-
-def _set_later(program: Program) -> list[ir.Var]:
-    """Numba refuses to compile a read that it cannot see a write before, even one that no thread makes."""
-    given = {slot.variable.name for slot in program.slots}
-    early = read_before_set(program.body)[0] - given
-    return list(
-        {
-            node.name: node
-            for node in ir.walk(*program.body)
-            if isinstance(node, ir.Var) and node.name in early
-        }.values()
-    )

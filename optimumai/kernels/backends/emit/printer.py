@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from optimumai.kernels import ir
-from optimumai.kernels.backends.emit.program import Program
+from optimumai.kernels.backends.emit.build import is_const
+from optimumai.kernels.backends.emit.program import Comment, LoweredProgram
 
 LINE_WIDTH = 110
 
@@ -29,7 +30,7 @@ class Binding(IntEnum):
     ATOM = 10
 
 
-class Code(NamedTuple):
+class Snippet(NamedTuple):
     text: str
     binding: int = Binding.ATOM
 
@@ -50,42 +51,44 @@ _INFIX = {
 }
 
 
-def infix(left: Code, symbol: str, right: Code) -> Code:
+def infix(left: Snippet, symbol: str, right: Snippet) -> Snippet:
     binding, for_left, for_right = _INFIX.get(symbol, _ANY_OTHER)
     if left.binding == binding == Binding.OR:
         for_left = binding
-    return Code(f"{left.at(for_left)} {symbol} {right.at(for_right)}", binding)
+    return Snippet(f"{left.at(for_left)} {symbol} {right.at(for_right)}", binding)
 
 
-def call(function: str, *args: Code) -> Code:
-    return Code(f"{function}({', '.join(arg.text for arg in args)})")
+def call(function: str, *args: Snippet) -> Snippet:
+    return Snippet(f"{function}({', '.join(arg.text for arg in args)})")
 
 
-def infix_symbol(spelling: str) -> str | None:
+def symbol_of(spelling: str) -> str | None:
     match = re.fullmatch(r"\(\{0\} (\S+) \{1\}\)", spelling)
     return match[1] if match else None
 
 
-def spell(spelling: str, args: Sequence[Code]) -> Code:
+def spell(spelling: str, args: Sequence[Snippet]) -> Snippet:
     """Fill in one of the operation table's format strings."""
-    if symbol := infix_symbol(spelling):
+    if symbol := symbol_of(spelling):
         return infix(args[0], symbol, args[1])
     if match := re.fullmatch(r"\(([-+~!]|not )\{0\}\)", spelling):
-        return Code(
-            match[1] + args[0].at(Binding.ATOM), Binding.NOT if match[1] == "not " else Binding.PREFIX
-        )
+        binding = Binding.NOT if match[1] == "not " else Binding.PREFIX
+        return Snippet(match[1] + args[0].at(Binding.ATOM), binding)
     if re.fullmatch(r"[\w.:]+\((\{\d\}(, )?)*\)", spelling):
-        return Code(spelling.format(*(arg.text for arg in args)))
-    return Code(spelling.format(*(arg.at(Binding.ATOM) for arg in args)), Binding.CHOICE)
+        return Snippet(spelling.format(*(arg.text for arg in args)))
+    return Snippet(spelling.format(*(arg.at(Binding.ATOM) for arg in args)), Binding.CHOICE)
 
 
 class Printer:
     """A subclass has a method for each kind of node, named after it."""
 
+    language: str
     and_symbol: str
     or_symbol: str
+    comment: str
+    end: str  # of a statement
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LoweredProgram) -> None:
         self.program = program
         self.lines: list[str] = []
         self._depth = 0
@@ -111,37 +114,43 @@ class Printer:
         yield
         self._depth -= 1
 
-    def emit(self, node: ir.Node) -> Any:
-        return getattr(self, type(node).__name__)(node)
+    def emit(self, node: ir.Node) -> Snippet:
+        """An expression gives its text. A statement adds its lines, and gives nothing."""
+        if (method := getattr(self, type(node).__name__, None)) is None:
+            raise ir.UnknownNode(f"the printer of {self.language}", type(node))
+        return method(node)
 
     def text(self, node: ir.Node) -> str:
         return self.emit(node).text
 
-    def Var(self, node: ir.Var | ir.ArrayVar) -> Code:
-        return Code(node.name)
+    def Var(self, node: ir.Var | ir.ArrayVar) -> Snippet:
+        return Snippet(node.name)
 
     ArrayVar = Var
 
-    def Load(self, node: ir.Load) -> Code:
+    def Id(self, node: ir.Id) -> Snippet:
+        kind, axis = node.name.split(".")
+        names = {"thread": "threadIdx", "block": "blockIdx", "block_dim": "blockDim", "grid_dim": "gridDim"}
+        return Snippet(f"{names[kind]}.{axis}")
+
+    def Load(self, node: ir.Load) -> Snippet:
         return self.emit(node.element)
 
-    def Select(self, node: ir.Select) -> Code:
+    def Select(self, node: ir.Select) -> Snippet:
         condition, then, otherwise = map(self.emit, (node.condition, node.then, node.otherwise))
-        if node.type == ir.BOOL and (_is(node.otherwise, False) or node.otherwise is node.condition):
+        if node.type == ir.BOOL and (is_const(node.otherwise, False) or node.otherwise is node.condition):
             return infix(condition, self.and_symbol, then)
-        if node.type == ir.BOOL and (_is(node.then, True) or node.then is node.condition):
+        if node.type == ir.BOOL and (is_const(node.then, True) or node.then is node.condition):
             return infix(condition, self.or_symbol, otherwise)
         return self.choice(*(part.at(Binding.OR) for part in (condition, then, otherwise)))
 
-    def choice(self, condition: str, then: str, otherwise: str) -> Code:
+    def choice(self, condition: str, then: str, otherwise: str) -> Snippet:
         raise NotImplementedError
 
+    def Break(self, node: ir.Break | ir.Continue | ir.Return) -> None:
+        self.line(f"{node.effects.jump}{self.end}")
 
-def _is(expr: ir.Expr, truth: bool) -> bool:
-    return isinstance(expr, ir.Const) and bool(expr.value) == truth
+    Continue = Return = Break
 
-
-def builtin_name(node: ir.Id) -> str:
-    kind, axis = node.name.split(".")
-    names = {"thread": "threadIdx", "block": "blockIdx", "block_dim": "blockDim", "grid_dim": "gridDim"}
-    return f"{names[kind]}.{axis}"
+    def Comment(self, node: Comment) -> None:
+        self.line(f"{self.comment} {node.text}")

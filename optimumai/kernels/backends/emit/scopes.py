@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
 
 from optimumai.kernels import ir
-from optimumai.kernels.backends.emit.program import Program, mentions
+from optimumai.kernels.backends.emit.program import LoweredProgram
+from optimumai.kernels.backends.emit.trees import mentions
 from optimumai.kernels.ir.analysis import names_in, statements_in
+
+Declared = dict[ir.Stmt, list[ir.Var | ir.ArrayVar]]
 
 
 class Scopes:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LoweredProgram) -> None:
         nodes = ir.walk(*program.body)
         self._variables = {node.name: node for node in nodes if isinstance(node, ir.Var | ir.ArrayVar)}
-        self.before: dict[Any, list[Any]] = defaultdict(list)  # declared ahead of a statement
-        self.inline: dict[Any, list[Any]] = defaultdict(
-            list
-        )  # declared by the statement that first sets them
+        self.before: Declared = defaultdict(list)  # ahead of a statement
+        self.inline: Declared = defaultdict(list)  # by the statement that first sets them
         self.zeroed: set[str] = set()  # on some path these are read before they are set
         elsewhere = set(mentions(*program.slots, *program.allocations))
         elsewhere |= {node.target.name for node in statements_in(program.body) if isinstance(node, ir.For)}
         self._place(program.body, self._variables.keys() - elsewhere)
 
-    def _place(self, body: tuple[Any, ...], names: set[str]) -> None:
+    def _place(self, body: ir.Block, names: set[str]) -> None:
         # A name goes deeper unless this block uses it itself, or its value flows into an inner block.
         here: set[str] = set()
         for statement in body:
@@ -42,7 +42,7 @@ class Scopes:
                     self._place(block, deeper)
 
 
-def read_before_set(body: tuple[Any, ...]) -> tuple[set[str], set[str]]:
+def read_before_set(body: ir.Block) -> tuple[set[str], set[str]]:
     """The names that `body` may read before it sets them, and those that it always sets."""
     early: set[str] = set()
     always: set[str] = set()

@@ -1,117 +1,127 @@
-"""Arrays as address arithmetic: a pointer, and expressions for an offset, a shape and strides, all in elements."""
+"""Arrays as address arithmetic: the IR's views, with expressions for numbers and distances in elements."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.backends.emit.program import FROM_END, add, apply, integer, is_const, multiply
+from optimumai.kernels.backends.emit import build
+from optimumai.kernels.backends.emit.build import ONE, ZERO, add, apply, integer, is_const, multiply
 from optimumai.kernels.backends.errors import BackendError
-from optimumai.kernels.ir.analysis import base_of
-
-ZERO: ir.Expr = integer(0)
-ONE: ir.Expr = integer(1)
+from optimumai.kernels.ir.views import Arithmetic, Range, View
 
 
-@dataclass(frozen=True)
-class View:
-    pointer: ir.ArrayExpr  # a variable, or a `Restride` that only gives it another element type
-    offset: ir.Expr
-    shape: tuple[ir.Expr, ...]
-    strides: tuple[ir.Expr, ...]
+class Origin(NamedTuple):
+    """The pointer that a view counts from, and what is known of the view."""
+
+    pointer: ir.ArrayExpr
+    aligned: bool  # its allocation is on a 16-byte boundary
     dense: bool = False  # C-contiguous, so that a flat index is an offset
-    aligned: bool = False  # `pointer` is on a 16-byte boundary
-    known_size: ir.Expr | None = None
+    size: ir.Expr | None = None
 
-    @classmethod
-    def contiguous(cls, pointer: ir.ArrayExpr, shape: Sequence[ir.Expr], aligned: bool = True) -> View:
-        strides = tuple(reduce(multiply, shape[axis + 1 :], ONE) for axis in range(len(shape)))
-        return cls(pointer, ZERO, tuple(shape), strides, True, aligned)
 
-    @property
-    def size(self) -> ir.Expr:
-        return self.known_size or reduce(multiply, self.shape, ONE)
+FlatView = View[Origin, ir.Expr]
 
-    @property
-    def itemsize(self) -> int:
-        return self.pointer.type.dtype.itemsize
 
-    def from_end(self, indices: Sequence[ir.Expr]) -> list[ir.Expr]:
-        return list(map(_from_end, indices, self.shape if len(indices) == len(self.shape) else (self.size,)))
+def contiguous(pointer: ir.ArrayExpr, shape: Sequence[ir.Expr], aligned: bool = True) -> FlatView:
+    strides = tuple(reduce(multiply, shape[axis + 1 :], ONE) for axis in range(len(shape)))
+    return View(Origin(pointer, aligned, dense=True), pointer.type.dtype, ZERO, tuple(shape), strides)
 
-    def address(self, indices: Sequence[ir.Expr]) -> ir.Expr:
-        flat = len(indices) != len(self.shape)
-        if flat and (self.dense or not self.shape):
-            return add(self.offset, indices[0])
-        if flat:
-            indices = self._unravelled(indices[0])
-        if self.dense:
-            within: ir.Expr = ZERO
-            for index, length in zip(indices, self.shape, strict=True):
-                within = add(multiply(within, length), index)
-            return add(self.offset, within)
-        return reduce(add, map(multiply, indices, self.strides), self.offset)
 
-    def _unravelled(self, flat: ir.Expr) -> list[ir.Expr]:
-        indices = []
-        for length in self.shape[:0:-1]:
-            indices.append(apply("mod", flat, length))
-            flat = apply("floordiv", flat, length)
-        return [flat, *reversed(indices)]
+def shapeless(pointer: ir.ArrayExpr, aligned: bool) -> FlatView:
+    return contiguous(pointer, (), aligned)._replace(strides=(ONE,))
 
-    def sliced(self, axes: Sequence[ir.Expr | ir.Cut], wraps: bool) -> View:
-        offset, dense = self.offset, self.dense
-        shape: list[ir.Expr] = []
-        strides = []
-        for entry, length, stride in zip(axes, self.shape, self.strides, strict=True):
-            if isinstance(entry, ir.Cut):
-                # Only the first axis that is kept may be shortened, or there are gaps between rows.
-                dense = dense and is_const(entry.step, 1) and (not shape or _same(entry.length, length))
-                offset = add(offset, multiply(entry.start, stride))
-                shape.append(entry.length)
-                strides.append(multiply(entry.step, stride))
-            else:
-                dense = dense and not shape
-                offset = add(offset, multiply(_from_end(entry, length) if wraps else entry, stride))
-        return View(self.pointer, offset, tuple(shape), tuple(strides), dense, self.aligned)
 
-    def restrided(
-        self, dtype: np.dtype, offset: ir.Expr, shape: Sequence[ir.Expr], strides: Sequence[ir.Expr]
-    ) -> View:
-        """The same bytes seen anew; `offset` and `strides` are in bytes."""
-        old = self.pointer.type.dtype
-        if old.names and (old.itemsize % dtype.alignment or _misplaced(offset, dtype)):
-            raise BackendError(
-                f"a {dtype} field of the record type {old} is not aligned, and a GPU cannot load it",
-                "Make the record type with np.dtype([...], align=True).",
-            )
-        base, pointer = base_of(self.pointer), self.pointer
-        if dtype != old:
-            retyped = ir.Restride(base, ZERO, (), (), ir.ArrayType(dtype, 1))
-            pointer = base if dtype == base.type.dtype else retyped
-        start = add(multiply(self.offset, integer(old.itemsize)), offset)
-        steps = tuple(_divided(stride, dtype.itemsize) for stride in strides)
-        view = View.contiguous(pointer, shape, self.aligned)
-        dense = all(map(_same, steps, view.strides))
-        return replace(view, offset=_divided(start, dtype.itemsize), strides=steps, dense=dense)
+def size(view: FlatView) -> ir.Expr:
+    return view.root.size or view.size(EXPRESSIONS)
+
+
+def from_end(view: FlatView, indices: Sequence[ir.Expr]) -> list[ir.Expr]:
+    return list(map(_from_end, indices, view.shape if len(indices) == len(view.shape) else (size(view),)))
+
+
+def address(view: FlatView, indices: Sequence[ir.Expr]) -> ir.Expr:
+    if len(indices) != len(view.shape):
+        if view.root.dense or not view.shape:
+            return add(view.offset, indices[0])
+        indices = _unravelled(indices[0], view.shape)
+    if not view.root.dense:
+        return view.address(EXPRESSIONS, indices)
+    within = ZERO  # as it is written by hand: (i * rows + j) * cols + k
+    for index, length in zip(indices, view.shape, strict=True):
+        within = add(multiply(within, length), index)
+    return add(view.offset, within)
+
+
+def _unravelled(flat: ir.Expr, shape: Sequence[ir.Expr]) -> list[ir.Expr]:
+    indices = []
+    for length in shape[:0:-1]:
+        indices.append(apply("mod", flat, length))
+        flat = apply("floordiv", flat, length)
+    return [flat, *reversed(indices)]
+
+
+def sliced(view: FlatView, axes: Sequence[ir.Expr | Range[ir.Expr]], wraps: bool) -> FlatView:
+    dense, kept = view.root.dense, False
+    for axis, length in zip(axes, view.shape, strict=True):
+        if isinstance(axis, Range):
+            # Only the first axis that is kept may be shortened, or there are gaps between rows.
+            dense, kept = dense and is_const(axis.step, 1) and (not kept or _same(axis.length, length)), True
+        elif kept:
+            dense = False
+    return view.sliced(EXPRESSIONS, axes, wraps)._replace(root=view.root._replace(dense=dense, size=None))
+
+
+def restrided(
+    view: FlatView, dtype: np.dtype, offset: ir.Expr, shape: Sequence[ir.Expr], strides: Sequence[ir.Expr]
+) -> FlatView:
+    """The same bytes seen anew; `offset` and `strides` are in bytes."""
+    misplaced = isinstance(offset, ir.Const) and offset.value % dtype.alignment
+    if view.dtype.names and (misplaced or view.dtype.itemsize % dtype.alignment):
+        raise BackendError(
+            f"a {dtype} field of the record type {view.dtype} is not aligned, and a GPU cannot load it",
+            "Make the record type with np.dtype([...], align=True).",
+        )
+    if view.is_pointer:  # it may lie at any byte
+        view, offset = pointer(view, dtype, offset), ZERO
+    plain = contiguous(_cast(view.root.pointer, dtype), shape, view.root.aligned)
+    steps = tuple(_divided(stride, dtype.itemsize) for stride in strides)
+    origin = plain.root._replace(dense=all(map(_same, steps, plain.strides)))
+    return plain._replace(root=origin, offset=_divided(_bytes(view, offset), dtype.itemsize), strides=steps)
+
+
+def pointer(view: FlatView, dtype: np.dtype, offset: ir.Expr) -> FlatView:
+    """C's own pointer arithmetic: by elements where `offset` is plainly a whole number of them, else by bytes."""
+    start, distance = view.root.pointer, _bytes(view, offset)
+    if view.dtype.names or (count := _cancelled(distance, view.dtype.itemsize)) is None:
+        start, count = _cast(start, np.dtype(np.uint8)), distance
+    return shapeless(_cast(ir.Pointer(start, count, start.type), dtype), view.root.aligned)
+
+
+def _bytes(view: FlatView, further: ir.Expr) -> ir.Expr:
+    return add(multiply(view.offset, integer(view.dtype.itemsize)), further)
+
+
+def _cast(pointer: ir.ArrayExpr, dtype: np.dtype) -> ir.ArrayExpr:
+    plain = pointer.array if isinstance(pointer, ir.Restride) else pointer
+    return plain if plain.type.dtype == dtype else ir.Restride(plain, ZERO, (), (), ir.ArrayType(dtype, 1))
 
 
 def _from_end(index: ir.Expr, length: ir.Expr) -> ir.Expr:
     if isinstance(index, ir.Const):
         return index if index.value >= 0 else add(length, index)
-    return apply(FROM_END, index, length)
+    return apply(build.FROM_END, index, length)
+
+
+EXPRESSIONS = Arithmetic[ir.Expr](integer, add, multiply, _from_end)
 
 
 def _same(left: ir.Expr, right: ir.Expr) -> bool:
     return left is right or (isinstance(right, ir.Const) and is_const(left, right.value))
-
-
-def _misplaced(offset: ir.Expr, dtype: np.dtype) -> bool:
-    return isinstance(offset, ir.Const) and offset.value % dtype.alignment != 0
 
 
 def _divided(value: ir.Expr, divisor: int) -> ir.Expr:

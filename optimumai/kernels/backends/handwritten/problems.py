@@ -2,8 +2,9 @@
 
 # mypy: disable-error-code="no-untyped-def"
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,6 @@ class Problem(NamedTuple):
     sizes: dict[str, int]
     flops: Callable[..., int]
     library_name: str
-    library: Callable[[Any, Any, Any], Any]  # (torch, inp, out)
 
 
 def _attention(torch, inp, out):
@@ -29,30 +29,20 @@ def _attention(torch, inp, out):
 
 
 PROBLEMS = {
-    "scalar_add": Problem(
-        {"n": 2**25},
-        lambda n: n,
-        "torch.add",
-        lambda torch, inp, out: torch.add(inp["a"], inp["scalar"], out=out),
-    ),
-    "vector_add": Problem(
-        {"n": 2**25}, lambda n: n, "torch.add", lambda torch, inp, out: torch.add(inp["a"], inp["b"], out=out)
-    ),
-    "matmul": Problem(
-        {"m": 2048, "k": 2048, "n": 2048},
-        lambda m, k, n: 2 * m * k * n,
-        "torch (cuBLAS)",
-        lambda torch, inp, out: torch.matmul(inp["a"], inp["b"], out=out),
-    ),
-    "softmax": Problem(
-        {"rows": 8192, "cols": 4096},
-        lambda rows, cols: 5 * rows * cols,
-        "torch.softmax",
-        lambda torch, inp, out: out.set_(torch.softmax(inp["x"], -1)),
-    ),
+    "scalar_add": Problem({"n": 2**25}, lambda n: n, "torch.add"),
+    "vector_add": Problem({"n": 2**25}, lambda n: n, "torch.add"),
+    "matmul": Problem({"m": 2048, "k": 2048, "n": 2048}, lambda m, k, n: 2 * m * k * n, "torch (cuBLAS)"),
+    "softmax": Problem({"rows": 8192, "cols": 4096}, lambda rows, cols: 5 * rows * cols, "torch.softmax"),
     "flash_attention": Problem(
-        {"n": 32768, "m": 1024, "d": 16}, lambda n, m, d: 4 * n * m * d, "torch attention", _attention
+        {"n": 32768, "m": 1024, "d": 16}, lambda n, m, d: 4 * n * m * d, "torch attention"
     ),
+}
+_WITH_TORCH: dict[str, Callable[..., object]] = {
+    "scalar_add": lambda torch, inp, out: torch.add(inp["a"], inp["scalar"], out=out),
+    "vector_add": lambda torch, inp, out: torch.add(inp["a"], inp["b"], out=out),
+    "matmul": lambda torch, inp, out: torch.matmul(inp["a"], inp["b"], out=out),
+    "softmax": lambda torch, inp, out: out.set_(torch.softmax(inp["x"], -1)),
+    "flash_attention": _attention,
 }
 
 
@@ -66,21 +56,14 @@ def contenders(name: str, out_shape: tuple[int, ...]) -> list[Contender]:
     ]
 
     def by_hand(backend: str) -> Contender:
-        return host_function(
-            f"by hand, {backend}",
-            backend,
-            lambda: getattr(import_module(f"{__package__}.with_{backend}"), name),
-        )
+        module = f"optimumai.kernels.backends.handwritten.with_{backend}"
+        return host_function(f"by hand, {backend}", backend, lambda: getattr(import_module(module), name))
 
     def library():
-        torch = import_module("torch")
-        return lambda inp, out: problem.library(torch, inp, out)
+        return partial(_WITH_TORCH[name], import_module("torch"))
 
-    return [
-        *ladder,
-        *map(by_hand, ("numba", "cupy", "triton")),
-        host_function(problem.library_name, "triton", library),
-    ]
+    vendor = host_function(problem.library_name, "triton", library)
+    return [*ladder, *map(by_hand, ("numba", "cupy", "triton")), vendor]
 
 
 def is_close(found: np.ndarray, expected: np.ndarray) -> bool:

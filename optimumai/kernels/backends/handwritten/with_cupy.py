@@ -155,9 +155,8 @@ extern "C" __global__ void flash_attention(
 @cache
 def compiled(source, name, **constants):
     """Sizes that the compiler must know are `#define`d ahead of the source."""
-    return cupy.RawKernel(
-        "".join(f"#define {key} {value}\n" for key, value in constants.items()) + source, name
-    )
+    defines = "".join(f"#define {key} {value}\n" for key, value in constants.items())
+    return cupy.RawKernel(defines + source, name)
 
 
 def cdiv(a, b):
@@ -180,25 +179,20 @@ def launch(kernel, grid, block, inputs, out, *sizes):
 
 
 def scalar_add(inp, out):
-    inputs = plain(inp["a"]), np.float32(inp["scalar"])
-    return launch(
-        compiled(SCALAR_ADD, "scalar_add"), (cdiv(out.size, 1024),), (256,), inputs, out, np.int64(out.size)
-    )
+    kernel, inputs = compiled(SCALAR_ADD, "scalar_add"), (plain(inp["a"]), np.float32(inp["scalar"]))
+    return launch(kernel, (cdiv(out.size, 1024),), (256,), inputs, out, np.int64(out.size))
 
 
 def vector_add(inp, out):
-    inputs = plain(inp["a"]), plain(inp["b"])
-    return launch(
-        compiled(VECTOR_ADD, "vector_add"), (cdiv(out.size, 1024),), (256,), inputs, out, np.int64(out.size)
-    )
+    kernel, inputs = compiled(VECTOR_ADD, "vector_add"), (plain(inp["a"]), plain(inp["b"]))
+    return launch(kernel, (cdiv(out.size, 1024),), (256,), inputs, out, np.int64(out.size))
 
 
 def matmul(inp, out):
     a, b = plain(inp["a"]), plain(inp["b"])
     (m, k), n = a.shape, b.shape[1]
-    return launch(
-        compiled(MATMUL, "matmul"), (cdiv(n, 64), cdiv(m, 64)), (16, 16), (a, b), out, *np.int32([m, n, k])
-    )
+    kernel = compiled(MATMUL, "matmul")
+    return launch(kernel, (cdiv(n, 64), cdiv(m, 64)), (16, 16), (a, b), out, *np.int32([m, n, k]))
 
 
 def softmax(inp, out):

@@ -8,9 +8,7 @@ small fraction of the speed. Hence the `float32(...)` around every constant.
 import math
 from functools import cache
 
-from optimumai.kernels.backends.drivers.numba_support import (
-    cuda,  # in a file of your own: from numba import cuda
-)
+from optimumai.kernels.backends.numba_support import cuda  # in a file of your own: from numba import cuda
 
 from numba import float32  # isort: skip
 
@@ -94,11 +92,9 @@ def softmax_kernel(x, out):
 
     # A warp merges its lanes through shuffles, and the warps then meet in shared memory.
     for distance in (16, 8, 4, 2, 1):
-        theirs = (
-            cuda.shfl_xor_sync(WHOLE_WARP, peak, distance),
-            cuda.shfl_xor_sync(WHOLE_WARP, total, distance),
-        )
-        peak, total = merge(peak, total, theirs[0], theirs[1])
+        their_peak = cuda.shfl_xor_sync(WHOLE_WARP, peak, distance)
+        their_total = cuda.shfl_xor_sync(WHOLE_WARP, total, distance)
+        peak, total = merge(peak, total, their_peak, their_total)
     if cuda.laneid == 0:
         peaks[tid // 32], totals[tid // 32] = peak, total
     cuda.syncthreads()

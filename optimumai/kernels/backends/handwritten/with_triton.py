@@ -40,27 +40,22 @@ def scalar_add_kernel(a, scalar, out, n, BLOCK: tl.constexpr):
 
 @contiguous_out
 def scalar_add(inp, out):
-    n = out.numel()
-    return scalar_add_kernel[(triton.cdiv(n, ADD_BLOCK),)](
-        inp["a"].contiguous(), inp["scalar"], out, n, ADD_BLOCK
-    )
+    a, n = inp["a"].contiguous(), out.numel()
+    return scalar_add_kernel[(triton.cdiv(n, ADD_BLOCK),)](a, inp["scalar"], out, n, ADD_BLOCK)
 
 
 @triton.jit
 def vector_add_kernel(a, b, out, n, BLOCK: tl.constexpr):
     offsets = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = offsets < n
-    tl.store(
-        out + offsets, tl.load(a + offsets, mask=inside) + tl.load(b + offsets, mask=inside), mask=inside
-    )
+    total = tl.load(a + offsets, mask=inside) + tl.load(b + offsets, mask=inside)
+    tl.store(out + offsets, total, mask=inside)
 
 
 @contiguous_out
 def vector_add(inp, out):
-    n = out.numel()
-    return vector_add_kernel[(triton.cdiv(n, ADD_BLOCK),)](
-        inp["a"].contiguous(), inp["b"].contiguous(), out, n, ADD_BLOCK
-    )
+    a, b, n = inp["a"].contiguous(), inp["b"].contiguous(), out.numel()
+    return vector_add_kernel[(triton.cdiv(n, ADD_BLOCK),)](a, b, out, n, ADD_BLOCK)
 
 
 @triton.jit
@@ -112,12 +107,8 @@ def copy_kernel(source, target, rows, cols, row_step, col_step, target_row_step,
 def tiles_of(matrix, tile):
     """A descriptor lets Hopper's copy engine fetch a tile by its coordinates, with zeros beyond the edges.
     It needs rows that are contiguous and start on 16-byte boundaries, so any other matrix is copied first."""
-    size = matrix.element_size()
-    if (
-        matrix.stride(-1) != 1
-        or matrix.data_ptr() % 16
-        or any(step * size % 16 for step in matrix.stride()[:-1])
-    ):
+    *row_steps, step = matrix.stride()
+    if step != 1 or matrix.data_ptr() % 16 or any(each * matrix.element_size() % 16 for each in row_steps):
         flat = matrix.reshape(-1, matrix.shape[-1])
         rows, cols = flat.shape
         padded = matrix.new_empty((*matrix.shape[:-1], triton.cdiv(cols, 16) * 16))

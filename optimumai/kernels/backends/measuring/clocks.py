@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from typing import Any
+from types import ModuleType
 
 from optimumai.kernels.backends.measuring.measurement import Trust
 
@@ -18,7 +18,7 @@ class ClockWatch:
         self.megahertz: list[int] = []
         self.reasons = 0
         self.programs = 1
-        self._nvml: Any = None
+        self._nvml: ModuleType | None = None
         self._why_not = "NVML gave no readings"
         try:
             import pynvml
@@ -34,8 +34,7 @@ class ClockWatch:
             self._why_not = f"NVML could not read the clock ({error})"
 
     def read(self) -> None:
-        nvml = self._nvml
-        if nvml is not None:
+        if nvml := self._nvml:
             try:
                 self.megahertz.append(nvml.nvmlDeviceGetClockInfo(self._device, nvml.NVML_CLOCK_SM))
                 self.reasons |= nvml.nvmlDeviceGetCurrentClocksEventReasons(self._device)
@@ -47,14 +46,11 @@ class ClockWatch:
             return "unknown", self._why_not
         lowest, highest = min(self.megahertz), max(self.megahertz)
         spread = (highest - lowest) / statistics.median(self.megahertz)
-        clock = (
-            f"clock steady at {highest} MHz" if spread <= STEADY else f"clock from {lowest} to {highest} MHz"
-        )
+        clock = f"clock {'steady at' if spread <= STEADY else f'from {lowest} to'} {highest} MHz"
         if self.programs > 1:
             return "low", f"{self.programs} programs hold the GPU; {clock}"
         if self.reasons & _OVERHEATED:
             return "low", f"the GPU slowed itself for heat or power; {clock}"
         capped = ", at the power limit" if self.reasons & _POWER_CAP else ""
-        return (
-            "low" if spread > DRIFTING else "medium" if spread > STEADY or capped else "high"
-        ), clock + capped
+        trust: Trust = "low" if spread > DRIFTING else "medium" if spread > STEADY or capped else "high"
+        return trust, clock + capped

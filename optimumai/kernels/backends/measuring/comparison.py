@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from optimumai import __version__
-from optimumai.kernels.backends.detection import implementation, require, status
-from optimumai.kernels.backends.drivers import driver
+from optimumai.kernels.backends import drivers
+from optimumai.kernels.backends.detection import require, status
+from optimumai.kernels.backends.drivers import driver, triton_backend
 from optimumai.kernels.backends.drivers.resources import Resources
 from optimumai.kernels.backends.errors import WrongResult, one_line
-from optimumai.kernels.backends.launching import prepare
+from optimumai.kernels.backends.launching import Sizes, prepare
 from optimumai.kernels.backends.measuring.records import Record, Row
 from optimumai.kernels.backends.measuring.stopwatch import Rival, Work, measure_in_turn
 
-Arrays = tuple[dict[str, Any], np.ndarray]
+Arrays = tuple[dict[str, object], np.ndarray]
 
 
 class Entry(NamedTuple):
@@ -30,28 +31,28 @@ class Entry(NamedTuple):
 class Contender:
     name: str
     backend: str  # that must be usable
-    enter: Callable[[dict[str, Any], np.ndarray], Entry]  # is given arrays of its own
+    enter: Callable[[dict[str, object], np.ndarray], Entry]  # is given arrays of its own
 
 
-def per_thread(name: str, backend: str, kernel: Any, grid: Any, block: Any) -> Contender:
-    def enter(inp: dict[str, Any], out: np.ndarray) -> Entry:
+def per_thread(name: str, backend: str, kernel: object, grid: Sizes, block: Sizes) -> Contender:
+    def enter(inp: dict[str, object], out: np.ndarray) -> Entry:
         launch = prepare(kernel, grid, block, (inp, out), backend)
         return Entry(launch, lambda: (inp, out), lambda: launch.resources)
 
     return Contender(name, backend, enter)
 
 
-def host_function(name: str, backend: str, solve: Callable[[], Callable[..., Any]]) -> Contender:
+def host_function(name: str, backend: str, solve: Callable[[], Callable[..., object]]) -> Contender:
     """`solve()` gives a function `(inp, out)` over the backend's own device arrays."""
 
-    def enter(inp: dict[str, Any], out: np.ndarray) -> Entry:
-        library, function = implementation(backend), solve()
+    def enter(inp: dict[str, object], out: np.ndarray) -> Entry:
+        library, function = drivers.library(backend), solve()
         there = {key: library.to_device(x) if isinstance(x, np.ndarray) else x for key, x in inp.items()}
         result = library.to_device(out)
         return Entry(
             lambda: function(there, result),
             lambda: (inp, library.to_host(result)),
-            lambda: library.resources_of(function(there, result)) if backend == "triton" else None,
+            lambda: triton_backend.resources_of(function(there, result)) if backend == "triton" else None,
         )
 
     return Contender(name, backend, enter)
@@ -62,7 +63,7 @@ def hold(
     sizes: str,
     contenders: Sequence[Contender],
     arrays: Callable[[], Arrays],
-    is_right: Callable[[Mapping[str, Any], np.ndarray], bool],
+    is_right: Callable[[Mapping[str, object], np.ndarray], bool],
     flops: int,
     seconds: float = 0.25,
 ) -> Record:
@@ -82,9 +83,8 @@ def hold(
             problem = "wrong result" if isinstance(error, WrongResult) else one_line(error)
             rows[contender.name] = Row(contender.name, problem=problem)
 
-    for name, timed in zip(
-        rivals, measure_in_turn(list(rivals.values()), seconds) if rivals else (), strict=True
-    ):
+    times = measure_in_turn(list(rivals.values()), seconds) if rivals else []
+    for name, timed in zip(rivals, times, strict=True):
         rows[name] = replace(rows[name], time=timed.candidate, speedup=timed.speedup, verdict=timed.verdict)
 
     device, (inp, out) = driver.device(), arrays()

@@ -6,7 +6,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 Trust = Literal["high", "medium", "low", "unknown"]
 Verdict = Literal["faster", "slower", "parity"]
@@ -52,13 +52,9 @@ class Measurement:
     checked: bool = True
 
     @classmethod
-    def of(
-        cls, times: Sequence[float], trust: Trust, conditions: str, device: str, **rest: bool
-    ) -> Measurement:
-        deciles = statistics.quantiles(times, n=10, method="inclusive")
-        return cls(
-            *median_interval(times), deciles[0], deciles[-1], len(times), trust, conditions, device, **rest
-        )
+    def of(cls, times: Sequence[float], trust: Trust, conditions: str, device: str, **rest: bool) -> Self:
+        p10, *_, p90 = statistics.quantiles(times, n=10, method="inclusive")
+        return cls(*median_interval(times), p10, p90, len(times), trust, conditions, device, **rest)
 
     def span(self, start: float, end: float) -> str:
         return f"{duration(start, self.median).split()[0]} to {duration(end, self.median)}"

@@ -9,7 +9,7 @@ import secrets
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
 from optimumai.kernels.backends.drivers.resources import Resources
 from optimumai.kernels.backends.errors import BackendError
@@ -18,6 +18,7 @@ from optimumai.kernels.backends.measuring.measurement import Measurement, Trust,
 FORMAT = 1
 MAX_RECORD_BYTES = 1 << 20
 _CHOICES = {"Trust": get_args(Trust), "Verdict": get_args(Verdict)}
+Saved = TypeVar("Saved")
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,9 @@ class Change(NamedTuple):
 
 def changes(before: Record, after: Record) -> list[Change]:
     """Row by row. A verdict needs the two intervals to lie apart."""
-    for what in ("title", "sizes"):
-        if getattr(before, what) != getattr(after, what):
-            raise BackendError(
-                f"these runs timed different work: {before.title} at {before.sizes}, and {after.title} at {after.sizes}"
-            )
+    if (before.title, before.sizes) != (after.title, after.sizes):
+        works = f"{before.title} at {before.sizes}, and {after.title} at {after.sizes}"
+        raise BackendError(f"these runs timed different work: {works}")
     old, new = ({row.name: row.time for row in record.rows} for record in (before, after))
 
     def verdict(name: str) -> str:
@@ -121,12 +120,12 @@ def load_all(folder: Path) -> tuple[list[Record], list[BackendError]]:
 
 
 def _row(data: dict[str, Any]) -> Row:
-    time = data["time"] and _checked(Measurement(**data["time"]))
-    resources = data["resources"] and _checked(Resources(**data["resources"]))
-    return _checked(Row(**data | {"time": time, "resources": resources}))
+    data["time"] = data["time"] and _checked(Measurement(**data["time"]))
+    data["resources"] = data["resources"] and _checked(Resources(**data["resources"]))
+    return _checked(Row(**data))
 
 
-def _checked(item: Any) -> Any:
+def _checked(item: Saved) -> Saved:
     """A file may have been edited, so its numbers and texts are held to their declared types."""
     for name, declared in type(item).__annotations__.items():
         value = getattr(item, name)

@@ -11,6 +11,7 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any
 
 from optimumai.kernels.backends.drivers import driver
@@ -19,8 +20,8 @@ from optimumai.kernels.backends.launching import GpuLaunch
 from optimumai.kernels.backends.measuring.clocks import ClockWatch
 from optimumai.kernels.backends.measuring.measurement import Comparison, Measurement, median_interval
 
-Work = Callable[[], Any]
-Check = Callable[[Any], Any]
+Work = Callable[[], object]
+Check = Callable[[Any], object]  # it gets whatever the work returned
 
 MIN_SAMPLES, MAX_SAMPLES = 10, 1000
 WARM_UP_SHARE = 0.2
@@ -45,9 +46,8 @@ class Rival:
         if isinstance(self.work, GpuLaunch):
             self.work.finish()
         if check is not None and not check(result):
-            raise WrongResult(
-                "the check did not accept the result, so it gets no time", "Make it right first."
-            )
+            cause = "the check did not accept the result, so it gets no time"
+            raise WrongResult(cause, "Make it right first.")
 
 
 def measure(work: Work, *, check: Check | None, seconds: float = 0.5, cold: bool = True) -> Measurement:
@@ -79,7 +79,7 @@ def measure_in_turn(
     """Each of `rivals`, which have been verified, against the last."""
     device = driver.device()
     watch = ClockWatch(device.bus_id)
-    with _Timer(device.l2_bytes, cold) as timer:
+    with closing(_Timer(device.l2_bytes, cold)) as timer:
         lanes = [_Lane(rival, timer) for rival in rivals]
         _sample(lanes, WARM_UP_SHARE * seconds * len(rivals), 1, lambda: None)
         times = _sample(lanes, seconds * len(rivals), MIN_SAMPLES, watch.read)
@@ -91,17 +91,11 @@ def measure_in_turn(
         return Measurement.of(samples, trust, conditions, device.name, cold=cold, checked=checked)
 
     results = list(map(measurement, lanes, times))
-    return [
-        Comparison(
-            result, results[-1], *median_interval([b / a for a, b in zip(samples, times[-1], strict=True)])
-        )
-        for result, samples in zip(results, times, strict=True)
-    ]
+    speedups = (median_interval([b / a for a, b in zip(own, times[-1], strict=True)]) for own in times)
+    return [Comparison(it, results[-1], *speedup) for it, speedup in zip(results, speedups, strict=True)]
 
 
-def _sample(
-    lanes: Sequence[_Lane], seconds: float, least: int, watch: Callable[[], None]
-) -> list[list[float]]:
+def _sample(lanes: list[_Lane], seconds: float, least: int, watch: Callable[[], None]) -> list[list[float]]:
     times: list[list[float]] = [[] for _ in lanes]
     order = random.Random(0)
     start = watched = time.perf_counter()
@@ -122,13 +116,10 @@ class _Timer:
 
     def __init__(self, l2_bytes: int, cold: bool) -> None:
         self.size, self.cold = max(4 * l2_bytes, 64 << 20), cold
-
-    def __enter__(self) -> _Timer:
         self.buffer = driver.call("cuMemAlloc", self.size)
         self.start, self.end = driver.call("cuEventCreate", 0), driver.call("cuEventCreate", 0)
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         api = driver.api()
         api.cuEventDestroy(self.start), api.cuEventDestroy(self.end), api.cuMemFree(self.buffer)
 

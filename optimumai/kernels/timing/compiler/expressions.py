@@ -177,7 +177,7 @@ class Expressions(Values):
             scope = self.outermost(address, max(self.changes_in.get(access.root, 0), self._branch_depth()))
         value = self._merged("load", access, address, scope)
         if access.space != "global":
-            value = self.emit("part", isa.FREE, [value], scope=scope)
+            value = self.emit("part", isa.FREE, [value], at=scope)
         value.wide = node.element.array.type.dtype in ("int64", "uint64")
         scope.cells[cell] = Sum.of(value)
         return scope.cells[cell]

@@ -7,7 +7,7 @@ arithmetic. Indices are taken to fit in 32 bits.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.ir import ops
 from optimumai.kernels.timing.compiler import instructions as isa
 from optimumai.kernels.timing.compiler.instructions import BasicBlock, Cost, Instruction, Kind, Terms
+
+Operands = Sequence[Instruction]
 
 
 class Sum(NamedTuple):
@@ -57,14 +59,9 @@ class Values:
         self._numbers = count()
 
     def emit(
-        self,
-        name: str,
-        cost: Cost,
-        operands: Iterable[Instruction] = (),
-        kind: Kind = "compute",
-        scope: Scope | None = None,
+        self, name: str, cost: Cost, operands: Operands = (), kind: Kind = "compute", at: Scope | None = None
     ) -> Instruction:
-        scope = scope or self.scopes[-1]
+        scope = at or self.scopes[-1]
         made = Instruction(name, cost, list(operands), self.span, next(self._numbers), kind, scope.depth)
         for operand in made.operands:
             made.varies |= operand.varies
@@ -73,23 +70,23 @@ class Values:
         scope.block.instructions.append(made)
         return made
 
-    def outermost(self, operands: Iterable[Instruction], depth: int = 0) -> Scope:
+    def outermost(self, operands: Operands, depth: int = 0) -> Scope:
         """Where something can be computed that needs only these operands."""
         depth = max([depth, *(operand.depth for operand in operands)])
         return next(scope for scope in reversed(self.scopes) if scope.depth <= depth)
 
-    def pure(self, name: str, cost: Cost, operands: list[Instruction], detail: Hashable = ()) -> Instruction:
+    def pure(self, name: str, cost: Cost, operands: Operands, detail: Hashable = ()) -> Instruction:
         key = name, detail, *operands
         scope = next((it for it in reversed(self.scopes) if key in it.known), None)
         if scope is None:
             scope = self.outermost(operands)
-            scope.known[key] = self.emit(name, cost, operands, scope=scope)
+            scope.known[key] = self.emit(name, cost, operands, at=scope)
         return scope.known[key]
 
     def given(self, name: str, varies: bool = False) -> Sum:
         """An argument, a size or an id. One instruction fetches it."""
         if name not in (entry := self.scopes[0]).known:
-            entry.known[name] = self.emit(name, isa.PLAIN, scope=entry)
+            entry.known[name] = self.emit(name, isa.PLAIN, at=entry)
             entry.known[name].varies = varies
         return Sum.of(entry.known[name])
 

@@ -13,6 +13,7 @@ SPARE_REGISTERS = 12  # for addresses, loads under way and the insides of math f
 LEAST_REGISTERS, MOST_REGISTERS = 16, 255
 # Instructions in a loop's body, and how many rounds nvcc 13 puts together up to that size.
 UNROLLING = ((12, 16), (32, 4), (64, 2))
+_PUBLISHING = ("barrier", "fence", "atomic")  # another thread may then see the stores so far
 
 
 def keep_cells_in_registers(body: isa.Body) -> None:
@@ -23,9 +24,8 @@ def keep_cells_in_registers(body: isa.Body) -> None:
             continue
         keep_cells_in_registers(item.body)
         inside = isa.instructions_in(item.body)
-        if len(item.body) > 1 or not isinstance(block := item.body[0], BasicBlock):
-            continue
-        if any(each.kind in ("barrier", "fence", "atomic") for each in inside):
+        block, *others = item.body
+        if others or not isinstance(block, BasicBlock) or any(each.kind in _PUBLISHING for each in inside):
             continue
         before, after = (_nearest_block(part) for part in (body[:position][::-1], body[position + 1 :]))
         for store in (each for each in inside if each.kind == "store"):
@@ -55,7 +55,7 @@ def _drop_overwritten(block: BasicBlock) -> None:
     last: dict[str, Instruction] = {}  # by region, while nothing can have seen it
     dead = set()
     for each in block.instructions:
-        if each.kind in ("barrier", "fence", "atomic"):
+        if each.kind in _PUBLISHING:
             last.clear()
         elif each.access and each.access.ordered:
             earlier = last.pop(each.access.region, None)

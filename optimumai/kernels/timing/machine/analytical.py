@@ -19,7 +19,7 @@ from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.timing import wording
 from optimumai.kernels.timing.gpus import Gpu
 from optimumai.kernels.timing.machine.occupancy import most_blocks, occupancy_of
-from optimumai.kernels.timing.machine.prices import GPU_PIPES, RESOURCES
+from optimumai.kernels.timing.machine.prices import GPU_PIPES, RESOURCES, SCHEDULER_PIPES
 from optimumai.kernels.timing.machine.schedule import Walk
 from optimumai.kernels.timing.machine.study import Study
 from optimumai.kernels.timing.records import Estimate, LineShare, Occupancy, Roofline
@@ -57,15 +57,14 @@ class Analysis:
         self.by_line: dict[str, dict[Span, float]] = {name: defaultdict(float) for name in RESOURCES}
         self.l2_bytes = read = written = 0.0
         for block in self.study.blocks:
-            runs = block.runs
             for each in block.instructions:
                 price = self.prices[each]
                 for name, load in price.loads.items():
                     times = blocks if name in GPU_PIPES else self.turns
-                    self.by_line[name][each.span] += load * runs * times
-                self.l2_bytes += price.l2_bytes * runs * blocks
-                read += price.read_bytes * runs * blocks
-                written += price.written_bytes * runs * blocks
+                    self.by_line[name][each.span] += load * block.runs * times
+                self.l2_bytes += price.l2_bytes * block.runs * blocks
+                read += price.read_bytes * block.runs * blocks
+                written += price.written_bytes * block.runs * blocks
         self.busy = {name: sum(lines.values()) for name, lines in self.by_line.items()}
         self.dram_bytes = read + written
         # L2 is full of earlier results. They go out to make room, and as much of this kernel's can stay behind.
@@ -75,7 +74,7 @@ class Analysis:
     def _cycles(self) -> float:
         gpu, busy, resident = self.gpu, self.busy, self._resident()
         # Each group is one queue, which its members pass through in turn or side by side.
-        arithmetic = max(busy[name] for name, bound in RESOURCES.items() if bound == "arithmetic")
+        arithmetic = max(busy[name] for name in SCHEDULER_PIPES)
         l1 = busy["l1"] + busy["shared atomics"]
         reads = max(busy["port in"], busy["l2 reads"])
         writes = max(busy["port out"], busy["l2 writes"] + busy["atomics"], busy["hot atomics"])
@@ -92,7 +91,9 @@ class Analysis:
 
         full, rest = divmod(self.turns, resident)
         total = full * wave(resident) + (wave(rest) if rest else 0)
-        longest = max(total, self.dispatch + self.alone, self._imbalance() * self.alone)
+        work = self.study.work.max(axis=1)  # the longest of the sampled blocks does more than the average
+        imbalance = float(work.max() / work.mean()) if work.any() else 1
+        longest = max(total, self.dispatch + self.alone, imbalance * self.alone)
         return longest - min(self.start, total / 2)
 
     def _resident(self) -> int:
@@ -102,11 +103,6 @@ class Analysis:
             return occupancy.blocks
         alive = work.mean() / work.max(axis=1).mean()
         return min(int((occupancy.blocks - 1) / alive) + 1, most_blocks(self.gpu, occupancy.shared_bytes))
-
-    def _imbalance(self) -> float:
-        """How much more the longest of the sampled blocks does than the average."""
-        longest = self.study.work.max(axis=1)
-        return float(longest.max() / longest.mean()) if longest.any() else 1
 
     def limits(self) -> dict[Bound, float]:
         cycles: dict[Bound, float] = dict.fromkeys(BOUNDS, 0.0)

@@ -174,15 +174,9 @@ def timeline_of(analysis: Analysis) -> Timeline:
     for segment in (segment for warp in sm.warps for segment in warp.segments):
         spent[segment.state] += segment.end - segment.start
     cycles = max([1, *(warp.segments[-1].end for warp in sm.warps if warp.segments)])
-    typical = sample.chosen.typical
-    return Timeline(
-        cycles,
-        tuple(
-            WarpTimeline(typical[warp.slot % len(typical)], warp.number, warp.scheduler, tuple(warp.segments))
-            for warp in sm.warps
-        ),
-        {state: spent[state] / max(1, spent.total()) for state in STATES},
-        min(1, spent["issuing"] / (SCHEDULERS * cycles)),
-        round(sm.issued),
-        cut is None and len(sample.trace) < MOST_TRACED and not sample.shortened,
-    )
+    blocks = sample.chosen.typical * analysis.occupancy.blocks  # they fill the SM's slots in turn
+    warps = [WarpTimeline(blocks[it.slot], it.number, it.scheduler, tuple(it.segments)) for it in sm.warps]
+    stalls = {state: spent[state] / max(1, spent.total()) for state in STATES}
+    utilisation = min(1, spent["issuing"] / (SCHEDULERS * cycles))
+    complete = cut is None and len(sample.trace) < MOST_TRACED and not sample.shortened
+    return Timeline(cycles, tuple(warps), stalls, utilisation, round(sm.issued), complete)

@@ -15,9 +15,7 @@ from optimumai.kernels.timing.sampling.blocks import Sample
 from optimumai.kernels.timing.wording import Bound, State
 
 # Every resource, and the bottleneck that it is reported as. Its load is in cycles for which it is busy.
-SCHEDULER_PIPES: dict[str, Bound] = dict.fromkeys(
-    ("issue", "float32", "float64", "logic", "multiply", "special"), "arithmetic"
-)
+SCHEDULER_PIPES = "issue", "float32", "float64", "logic", "multiply", "special"
 SM_PIPES: dict[str, Bound] = {
     "l1": "l1",
     "shared atomics": "atomics",
@@ -32,7 +30,7 @@ GPU_PIPES: dict[str, Bound] = {
     "atomics": "atomics",
     "hot atomics": "atomics",
 }
-RESOURCES = SCHEDULER_PIPES | SM_PIPES | GPU_PIPES
+RESOURCES: dict[str, Bound] = {**dict.fromkeys(SCHEDULER_PIPES, "arithmetic"), **SM_PIPES, **GPU_PIPES}
 
 INTEGER_LANES, SPECIAL_LANES = 64, 16
 RETRY_PER_BANK, RETRY_PER_CELL = 4, 6  # shared memory adds floats in a compare-and-swap loop

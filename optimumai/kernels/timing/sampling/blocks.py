@@ -105,7 +105,7 @@ class Sample(Observer):
     """Counts are arrays of (typical blocks, warps)."""
 
     def __init__(self, geometry: Geometry, traced: bool = False) -> None:
-        self.geometry, self.chosen, self._traced = geometry, ChosenBlocks.of(geometry), traced
+        self.geometry, self.chosen, self.traced = geometry, ChosenBlocks.of(geometry), traced
 
     def begin(self, machine: Machine) -> None:
         self.shape = len(self.chosen.typical), self.geometry.warps_per_block
@@ -142,7 +142,7 @@ class Sample(Observer):
     def arithmetic(self, work: Work, lanes: Lanes, times: int) -> None:
         if self._columns:
             self._pending[work, lanes] += times
-            if self._traced and len(self.trace) < MOST_TRACED:
+            if self.traced and len(self.trace) < MOST_TRACED:
                 self.trace.append((work, self._threads_by_warp(lanes)))
             if len(self._pending) > MOST_PENDING:
                 self.end_chunk()

@@ -90,14 +90,9 @@ class Shortened:
         cell = ir.Element(self._table, (ir.Id("block_id"), ir.Id("warp_id")), span)
         self._note = ir.Atomic(None, ATOMICS["max"], cell, (length,), span)
         zero, one = ir.Const(0, ir.INT64), ir.Const(1, ir.INT64)
-        return [
-            ir.Assign(start, loop.start, span),
-            ir.Assign(step, loop.step, span),
-            ir.Assign(length, rounds, span),
-            ir.Assign(gap, op("mul", skipped, ALIGNED), span),
-            self._note,
-            ir.For(done, zero, op("min", length, self.most), one, (counter, *loop.body), span),
-        ]
+        values = {start: loop.start, step: loop.step, length: rounds, gap: op("mul", skipped, ALIGNED)}
+        short = ir.For(done, zero, op("min", length, self.most), one, (counter, *loop.body), span)
+        return [*(ir.Assign(target, value, span) for target, value in values.items()), self._note, short]
 
     def stretch(self, sample: Sample) -> None:
         """Make the sample's counts those of the whole loop."""

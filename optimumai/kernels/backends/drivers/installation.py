@@ -1,0 +1,64 @@
+"""What this machine has installed, found without importing any GPU library."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from functools import cache
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from optimumai.kernels.backends.errors import BackendError
+
+MODULES = {
+    "cupy": ("cupy", "cuda.bindings"),
+    "numba": ("numba", "cuda.bindings"),
+    "triton": ("triton", "torch"),
+}
+_NO_GPU = "Use a machine with an NVIDIA GPU, such as a hosted notebook. The simulator needs none."
+
+
+class NvidiaDriver(NamedTuple):
+    gpus: int
+    cuda_major: int
+    why_none: str
+
+
+@cache
+def nvidia_driver() -> NvidiaDriver:
+    try:
+        library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return NvidiaDriver(0, 0, "no NVIDIA driver is installed")
+    count, version, error = ctypes.c_int(), ctypes.c_int(), ctypes.c_char_p()
+    library.cuDriverGetVersion(ctypes.byref(version))
+    code = library.cuInit(0) or library.cuDeviceGetCount(ctypes.byref(count))
+    library.cuGetErrorString(code, ctypes.byref(error))
+    said = f" ({error.value.decode()})" if code and error.value else ""
+    return NvidiaDriver(count.value, version.value // 1000, f"NVIDIA's driver offers no GPU{said}")
+
+
+def gpu_present() -> bool:
+    return nvidia_driver().gpus > 0
+
+
+def installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ImportError:
+        return False
+
+
+def how_to_install(backend: str) -> str:
+    extra = "triton" if backend == "triton" else "gpu-cu12" if nvidia_driver().cuda_major == 12 else "gpu"
+    return f'From a clone of optimumai, run: pip install ".[{extra}]"'
+
+
+def obstacle(backend: str) -> BackendError | None:
+    """What a backend lacks here. Triton has an interpreter, and so needs no GPU."""
+    missing, remedy = [name for name in MODULES[backend] if not installed(name)], how_to_install(backend)
+    if not gpu_present() and backend != "triton":
+        return BackendError(nvidia_driver().why_none, f"{_NO_GPU} {remedy}" if missing else _NO_GPU)
+    if backend == "triton" and sys.platform != "linux":
+        remedy = "Triton is published for Linux only."
+    return BackendError(f"{missing[0]} is not installed", remedy) if missing else None

@@ -1,0 +1,48 @@
+"""Pointers in generated code, against the simulator."""
+
+import numpy as np
+import pytest
+
+from optimumai.kernels import backends, launch
+from tests.kernels.backends.compiling import compile_with_numba, compile_with_nvrtc
+from tests.kernels.ir.pointer_kernels import BEFORE_THE_START, KERNELS, REALIGNED, arguments
+
+every_kernel = pytest.mark.parametrize("name", KERNELS)
+
+
+@every_kernel
+def test_it_gives_the_simulators_result(backend, name):
+    expected, found = arguments(), arguments()
+    assert not launch(KERNELS[name], 1, 32, expected).findings and expected[-1].any()
+    launch(KERNELS[name], 1, 32, found, backend)
+    np.testing.assert_array_equal(found, expected)
+
+
+@every_kernel
+@pytest.mark.parametrize("compiler", [compile_with_nvrtc, compile_with_numba])
+def test_nvidias_compilers_accept_it(compiler, name):
+    assert compiler(KERNELS[name], 1, 32, arguments())
+
+
+def test_a_wider_type_is_aligned_in_memory_and_not_within_its_argument(backend):
+    a, _, out = args = arguments(skipped=1)
+    launch(REALIGNED, 1, 32, args, backend)
+    np.testing.assert_array_equal(out[:32], a[1:65].view(np.float64).astype(np.float32))
+
+
+def test_a_pointer_reaches_back_into_an_argument_that_overlaps(backend):
+    whole, out = np.arange(64, dtype=np.float32), np.zeros(32, np.float32)
+    launch(BEFORE_THE_START, 1, 32, (whole[32:], whole, out), backend)
+    np.testing.assert_array_equal(out, whole[:32])
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("negative index", "const float* p = a + (threadIdx.x + 1);"),
+        ("stepped in a loop", "p = p + 32;"),
+        ("casts", "(const float*)((const unsigned char*)"),
+    ],
+)
+def test_the_c_is_what_one_would_write(name, line):
+    assert line in backends.generate(KERNELS[name], 1, 32, arguments())
