@@ -19,11 +19,10 @@ from optimumai.kernels.backends.errors import BackendError
 from optimumai.kernels.backends.prepared import Args, GpuLaunch, generated
 from optimumai.kernels.backends.specialise import LANGUAGES
 from optimumai.kernels.diagnostics.findings import KernelError
-from optimumai.kernels.geometry import Geometry
+from optimumai.kernels.geometry import Geometry, Sizes
 from optimumai.kernels.sim.memory.allocations import mark_written
 from optimumai.kernels.sim.memory.host_arrays import as_host
 
-Sizes = int | Sequence[int]
 MOST_TRIED_FIRST = 1 << 18  # elements; Triton's interpreter is slow
 
 

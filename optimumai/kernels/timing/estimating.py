@@ -11,7 +11,7 @@ import numpy as np
 
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.frontends.compiling import compile_kernel
-from optimumai.kernels.geometry import Geometry
+from optimumai.kernels.geometry import Geometry, Sizes
 from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.binding import BoundKernel
 from optimumai.kernels.sim.machine import Settings
@@ -62,8 +62,8 @@ def estimate(
 
 def estimate_launch(
     kernel: object,
-    grid: int | Sequence[int],
-    block: int | Sequence[int],
+    grid: Sizes,
+    block: Sizes,
     args: Sequence[object] = (),
     gpu: str | Gpu = "h100",
     *,

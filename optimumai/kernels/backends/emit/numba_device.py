@@ -240,10 +240,11 @@ def pointer_add(_, array, count):
     """C's `array + count`. Numba adds an array's length to a negative index, so the result has a length of 0."""
 
     def lower(context, builder, signature, args):
-        moved = context.make_array(array)(context, builder, args[0])
-        moved.data = builder.gep(moved.data, [args[1]])
-        moved.shape = cgutils.pack_array(builder, [context.get_constant(types.intp, 0)])
-        return moved._getvalue()
+        old = context.make_array(array)(context, builder, args[0])
+        new = context.make_array(array)(context, builder)
+        data, size, zero = builder.gep(old.data, [args[1]]), old.itemsize, context.get_constant(types.intp, 0)
+        context.populate_array(new, data=data, shape=[zero], strides=[size], itemsize=size, meminfo=None)
+        return new._getvalue()
 
     return array(array, int64), lower
 

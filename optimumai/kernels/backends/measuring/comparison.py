@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,11 +14,13 @@ from optimumai.kernels.backends.detection import require, status
 from optimumai.kernels.backends.drivers import driver, triton_backend
 from optimumai.kernels.backends.drivers.resources import Resources
 from optimumai.kernels.backends.errors import WrongResult, one_line
-from optimumai.kernels.backends.launching import Sizes, prepare
+from optimumai.kernels.backends.launching import prepare
 from optimumai.kernels.backends.measuring.records import Record, Row
 from optimumai.kernels.backends.measuring.stopwatch import Rival, Work, measure_in_turn
+from optimumai.kernels.geometry import Sizes
 
-Arrays = tuple[dict[str, object], np.ndarray]
+Inputs = dict[str, np.ndarray | int | float]
+Arrays = tuple[Inputs, np.ndarray]
 
 
 class Entry(NamedTuple):
@@ -31,11 +33,11 @@ class Entry(NamedTuple):
 class Contender:
     name: str
     backend: str  # that must be usable
-    enter: Callable[[dict[str, object], np.ndarray], Entry]  # is given arrays of its own
+    enter: Callable[[Inputs, np.ndarray], Entry]  # is given arrays of its own
 
 
 def per_thread(name: str, backend: str, kernel: object, grid: Sizes, block: Sizes) -> Contender:
-    def enter(inp: dict[str, object], out: np.ndarray) -> Entry:
+    def enter(inp: Inputs, out: np.ndarray) -> Entry:
         launch = prepare(kernel, grid, block, (inp, out), backend)
         return Entry(launch, lambda: (inp, out), lambda: launch.resources)
 
@@ -45,7 +47,7 @@ def per_thread(name: str, backend: str, kernel: object, grid: Sizes, block: Size
 def host_function(name: str, backend: str, solve: Callable[[], Callable[..., object]]) -> Contender:
     """`solve()` gives a function `(inp, out)` over the backend's own device arrays."""
 
-    def enter(inp: dict[str, object], out: np.ndarray) -> Entry:
+    def enter(inp: Inputs, out: np.ndarray) -> Entry:
         library, function = drivers.library(backend), solve()
         there = {key: library.to_device(x) if isinstance(x, np.ndarray) else x for key, x in inp.items()}
         result = library.to_device(out)
@@ -63,7 +65,7 @@ def hold(
     sizes: str,
     contenders: Sequence[Contender],
     arrays: Callable[[], Arrays],
-    is_right: Callable[[Mapping[str, object], np.ndarray], bool],
+    is_right: Callable[[Inputs, np.ndarray], bool],
     flops: int,
     seconds: float = 0.25,
 ) -> Record:
