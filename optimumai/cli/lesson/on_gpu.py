@@ -15,8 +15,7 @@ from optimumai.cli.lesson.model import Lesson, Section
 from optimumai.cli.lesson.sizes import main_sizes
 from optimumai.kernels import backends
 from optimumai.kernels.backends.detection import PER_THREAD
-from optimumai.kernels.backends.handwritten import problems
-from optimumai.kernels.backends.measuring import comparison, records
+from optimumai.kernels.backends.measuring import comparison, problems, records
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.grading.errors import ChallengeError
