@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 import click
 from rich.console import Console, RenderableType
 
-from optimumai.kernels.runtime.launch import Run
 from optimumai.report.terminal import Page
 
 if TYPE_CHECKING:
     from optimumai.kernels.grading.feedback.result import Result
+    from optimumai.kernels.runtime.launch import Run
 
 console = Console(markup=False, emoji=False, highlight=False)
 errors = Console(markup=False, emoji=False, highlight=False, stderr=True)

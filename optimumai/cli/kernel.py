@@ -13,7 +13,7 @@ from rich.text import Text
 
 from optimumai.cli import options
 from optimumai.cli.console import save_page, show, show_json
-from optimumai.kernels.backends import detect, require
+from optimumai.kernels import backends as gpus
 from optimumai.kernels.grading.workbench import KernelWorkbench
 from optimumai.report.terminal import hanging, indented, sentence
 
@@ -101,7 +101,7 @@ def _list_kernels(workbench: KernelWorkbench, as_json: bool) -> None:
 
 
 def _list_backends(as_json: bool) -> None:
-    statuses = detect()
+    statuses = gpus.detect()
     if as_json:
         show_json([asdict(status) for status in statuses])
         return
@@ -136,7 +136,7 @@ def _teach(
     make_room(lesson, fixed=chosen)
     options.check_gpu(gpu)
     if compare:
-        require("gpu")  # now, and not at the end of the lesson
+        gpus.require("gpu")  # now, and not at the end of the lesson
     parts = sections.all_of(lesson, gpu, compare)
     if as_json:
         show_json(output.lesson_data(lesson, parts))

@@ -10,7 +10,6 @@ from rich.text import Text
 from optimumai.cli import options
 from optimumai.cli.console import save_page, show, show_json
 from optimumai.cli.course.attempt import Attempt, is_notebook, names_answered
-from optimumai.cli.course.debugging import debug
 from optimumai.cli.course.folder import Course, challenge_name, is_done, quoted
 from optimumai.cli.verdict import UNREADABLE
 from optimumai.kernels.grading.workbench import KernelWorkbench
@@ -71,6 +70,8 @@ def command(
     if page:
         save_page(result, page)
     if attempt.has_breakpoint and not as_json:
+        from optimumai.cli.course.debugging import debug
+
         debug(attempt)
     if not result:
         raise SystemExit(1)

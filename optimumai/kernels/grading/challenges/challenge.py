@@ -6,14 +6,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from string import Template
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from optimumai.kernels.grading.challenges.catalog import MANIFEST, CatalogEntry
 from optimumai.kernels.grading.errors import ChallengeError, check_choice, check_table, located, read_text
 from optimumai.kernels.grading.program import ChallengeKernel, edited, execute, with_constants
 from optimumai.kernels.grading.tasks.formula import Formula
-from optimumai.kernels.grading.tasks.statement import describe_task
-from optimumai.kernels.grading.tasks.task import Task
+
+if TYPE_CHECKING:
+    from optimumai.kernels.grading.tasks.task import Task
 
 KINDS = ("write", "fix", "speed")
 _SOURCE_KEYS = {"file": str, "edit": dict, "source": str}
@@ -47,6 +48,8 @@ class Challenge:
 
     @cached_property
     def prompt(self) -> str:
+        from optimumai.kernels.grading.tasks.statement import describe_task
+
         return f"{self._text(self.entry.manifest['prompt'])}\n\n{describe_task(self.task)}"
 
     @property
@@ -63,6 +66,8 @@ class Challenge:
 
     @cached_property
     def task(self) -> Task:
+        from optimumai.kernels.grading.tasks.task import Task  # on use: a hint needs no task
+
         with located(self.folder):
             module = execute(self._source("reference.py"), self.folder / "reference.py")
         table, par = self.entry.manifest["task"], self.entry.manifest.get("par", ())
