@@ -41,12 +41,9 @@ class BoundsCheck:
     """Of one access. `faults` flags the threads that commit each; a thread's first error is the cause."""
 
     def __init__(self, site: Site, view: PlainView, indices: Sequence[Ints], wraps: bool) -> None:
-        extents = (
-            view.shape if view.is_pointer or len(indices) == len(view.shape) else [math.prod(view.shape)]
-        )
-        own = [
-            subscript(PLAIN, index, extent, wraps) for index, extent in zip(indices, extents, strict=False)
-        ]
+        is_flat = len(indices) != len(view.strides)
+        extents = [math.prod(view.shape)] if is_flat else view.shape  # a pointer has none
+        own = [subscript(PLAIN, i, extent, wraps) for i, extent in zip(indices, extents, strict=False)]
         position = [PLAIN.from_end(it.value, it.extent) for it in own] if wraps else indices
         self._site, self._view, self._axes = site, view, [*view.dropped, *own]
         self._starts = starts = view.root.memory.starts(site.dtype, site.elements)

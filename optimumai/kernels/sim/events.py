@@ -10,7 +10,7 @@ import numpy as np
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.findings import AccessKind
 from optimumai.kernels.diagnostics.spans import Span
-from optimumai.kernels.sim.lanes import Lanes, Plain, spread
+from optimumai.kernels.sim.lanes import Lanes, Plain
 from optimumai.kernels.sim.lazy import lazy
 from optimumai.kernels.sim.memory.allocations import Array
 
@@ -60,10 +60,10 @@ class Access:
     def all_cells(self) -> np.ndarray:
         return self.cells if self.block_cells is None else self.cells + self.block_cells
 
-    @lazy
+    @property
     def cells_by_row(self) -> np.ndarray:
         """Where `cells` has one column: its entry for each of `lanes.rows`."""
-        return spread(self.cells, (self.lanes.shape[0], 1))[:, 0].take(self.lanes.rows)
+        return self.cells.take(self.lanes.rows, mode="clip")  # one entry may stand for all
 
     @lazy
     def reach(self) -> tuple[int, int]:

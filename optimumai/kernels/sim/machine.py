@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -23,6 +22,7 @@ from optimumai.kernels.sim.events import Access, Listener, Work
 from optimumai.kernels.sim.faults import FaultLog, Stop
 from optimumai.kernels.sim.garbage import Origins
 from optimumai.kernels.sim.lanes import Chunk, Lanes, Plain
+from optimumai.kernels.sim.lazy import lazy
 from optimumai.kernels.sim.memory.allocations import Array, Memory, cell_bytes, is_packed
 from optimumai.kernels.sim.printing import PrintBuffer
 
@@ -107,9 +107,12 @@ class Machine:
         self.blocks_done = 0
         self.ticks = 0
         self.max_ticks = settings.max_steps * budget.TICKS_PER_STEP
-        self.rng = cache(lambda: np.random.default_rng(settings.seed))  # few launches need one
         self.origins: Origins  # of the resident chunk
         self._winding_down = False
+
+    @lazy
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.settings.seed)
 
     def watching(self, event: Callable[..., None]) -> list[Observer]:
         """The observers that override this method of `Observer`."""

@@ -227,3 +227,14 @@ def test_a_field_of_packed_records_can_be_replayed(engine):
 
     records = np.array([(1, 2.5), (3, 4.5)], [("tag", "u1"), ("x", "f8")])
     assert not launch(kernel, 1, 1, (records["x"], np.zeros(1)), engine=engine).replay().findings
+
+
+def test_an_idle_threads_wild_index_changes_no_count(engine):
+    def kernel(ctx, a, wild):
+        t = ctx.idx.thread_id
+        i = t if t else wild
+        if i >= 0:
+            a[i] = 1
+
+    runs = [launch(kernel, 1, 64, (np.zeros(64), wild), engine=engine) for wild in (-1, 5 - 2**60, -(2**62))]
+    assert [run.io_report.global_store_sectors for run in runs] == [16, 16, 16]

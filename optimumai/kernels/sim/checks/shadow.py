@@ -10,7 +10,7 @@ keep a *layer* for each of the 32 lanes.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,7 @@ from optimumai.kernels.sim.lanes import Lanes, spread
 MAX_BATCH = 1 << 16  # accesses judged at once
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """Several rounds of one access: `slots` is (rounds, threads), and `stamps` has an entry per thread."""
 
     lanes: Lanes

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,8 +30,7 @@ class SiteRecord:
     sample: np.ndarray | None = None  # the byte addresses of some warps: with a bank conflict, if any had one
 
 
-@dataclass(frozen=True)
-class ArrayRecord:
+class ArrayRecord(NamedTuple):
     """Distinct bytes of one global array."""
 
     array: str

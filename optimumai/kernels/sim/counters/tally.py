@@ -125,7 +125,7 @@ def _alignments(access: Access, shifts: list[int], period: int) -> list[tuple[np
     phases = max(1, period // memory.cell_size)
     if lanes.same_in_every_block and access.cells.shape[1] == 1:
         lowest = int((access.cells if lanes.bits is None else access.cells_by_row).min())
-        rows = lanes.by_warp(access.cells - lowest)
+        rows = lanes.by_warp(access.cells - lowest if lowest else access.cells)
         if access.block_cells is None:
             blocks = {lowest % phases: lanes.shape[1]}
         else:
@@ -138,5 +138,6 @@ def _alignments(access: Access, shifts: list[int], period: int) -> list[tuple[np
     for shift, rounds in Counter([shift % phases for shift in shifts]).items():
         for offset, count in blocks.items():
             times[(shift + offset) % phases] += rounds * count
-    rows = rows * memory.cell_size + memory.address
-    return [(rows + phase * memory.cell_size if phase else rows, n) for phase, n in times.items() if n]
+    rows = rows * memory.cell_size
+    moves = {memory.address + phase * memory.cell_size: count for phase, count in times.items() if count}
+    return [(rows + move if move else rows, count) for move, count in moves.items()]

@@ -124,11 +124,8 @@ def vector_store(compiler: ClosureCompiler, node: ir.VectorStore) -> Closure[Non
 @for_each_array
 def atomic(compiler: ClosureCompiler, node: ir.Atomic) -> Closure[None]:
     sources, locate = [compiler.value(it) for it in node.arguments], locator(compiler, node, node.element)
-    dtype, live, replaces = (
-        node.element.array.type.dtype,
-        compiler.liveness.after[node],
-        node.op.name == "exch",
-    )
+    dtype, replaces = node.element.array.type.dtype, node.op.name == "exch"
+    live = compiler.liveness.after[node]
     target = compiler.slot_of(node.target) if node.target and node.target.name in live else None
 
     def update(frame: Frame) -> Value:

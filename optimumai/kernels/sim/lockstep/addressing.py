@@ -1,11 +1,11 @@
-"""From indices to cells: the bounds check, and the plan that a loop reuses while only its counter changes."""
+"""From indices to cells: the plan that a loop reuses while only its counter changes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
@@ -14,14 +14,13 @@ from optimumai.kernels.ir.views import View
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.bounds import FAR, WARNING, BoundsCheck
 from optimumai.kernels.sim.events import Access, Site
-from optimumai.kernels.sim.lanes import Lanes
+from optimumai.kernels.sim.lanes import Lanes, T
 from optimumai.kernels.sim.lockstep.compiler import Closure, ClosureCompiler
 from optimumai.kernels.sim.lockstep.frame import Frame
 from optimumai.kernels.sim.lockstep.indices import (
     Index,
     Integer,
     Pattern,
-    T,
     add,
     as_index,
     bounds,
@@ -34,17 +33,10 @@ from optimumai.kernels.sim.memory.allocations import Array
 
 PLANNING_STEPS = 90  # a new pattern must be studied by every observer
 RECALLING_STEPS = 16
+NEAR = range(-FAR, FAR)  # a pointer's index and a view's offset have no bounds of their own
 ASTRAY = -(FAR**2)  # a shift that no plan allows
 
 Located = tuple[CellTransfer | None, int]  # with the shift; no transfer when every thread is out of bounds
-
-
-class Limits(NamedTuple):
-    """Of one index: `least <= index < extent`."""
-
-    least: int
-    extent: int
-    stride: int  # in bytes
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -167,65 +159,67 @@ def _transfer(frame: Frame, site: Site, array: Array, lanes: Lanes, cells: Integ
     if array.memory.mutable and array.memory.space != "local":
         frame.refuse_skipped(lanes)
     if type(cells) is Index:
-        pattern = cells.pattern
-        access = Access(site, array, lanes, pattern.thread + cells.shift, pattern.block)
-        access.identity = lanes, pattern, cells.shift
-        if not cells.shift:
+        pattern, shift = cells.pattern, cells.shift
+        by_thread = pattern.thread + shift if shift else pattern.thread
+        access = Access(site, array, lanes, by_thread, pattern.block)
+        access.identity = lanes, pattern, shift
+        if not shift:
             access.all_cells = pattern.whole()  # arrays that share an index share this work
     else:
         access = Access(site, array, lanes, np.atleast_2d(cells))
     return CellTransfer(access, frame.machine, frame.rows, lanes.count == frame.alive.count)
 
 
-def _active_bounds(value: Integer, lanes: Lanes, least: int, extent: int) -> tuple[int, int] | None:
-    """Bounds on the running threads' values, if they are within these limits. Loose ones, if those will do."""
+def _active_bounds(value: Integer, lanes: Lanes, allowed: range) -> tuple[int, int] | None:
+    """Bounds on the running threads' values, if those are all allowed. Loose ones, if they will do."""
     low, high = bounds(value)
-    if (low < least or high >= extent) and low != high:
+    if (low < allowed.start or high >= allowed.stop) and low != high:
         low, high = bounds(lanes.pick(plain(value)))
-    return (low, high) if least <= low and high < extent else None
+    return (low, high) if allowed.start <= low and high < allowed.stop else None
 
 
-def _limits(site: Site, view: View[Array, int], indices: int) -> list[Limits] | None:
-    """For each of `_terms`. None if the elements are unevenly spaced."""
+def _layout(site: Site, view: View[Array, int], indices: int) -> tuple[list[range], list[int]] | None:
+    """For each of `_terms`, the values allowed, and the stride in bytes. None if elements are unevenly spaced."""
     shape, strides, size = view.shape, view.strides, view.dtype.itemsize
-    outer = [*[Limits(0, it.extent, 0) for it in view.dropped], Limits(-FAR, FAR, view.root.memory.cell_size)]
-    if view.is_pointer:
-        return [Limits(-FAR, FAR, size), *outer]
-    if indices != len(shape):
+    if indices != len(shape) and not view.is_pointer:
         if any(shape[k] > 1 and strides[k] != size * math.prod(shape[k + 1 :]) for k in range(len(shape))):
             return None
         shape, strides = (math.prod(shape),), (size,)
-    if site.elements > 1:
-        if not shape or strides[-1] != size:
+    if site.elements > 1 and shape:
+        if strides[-1] != size:
             return None
         shape = (*shape[:-1], shape[-1] - site.elements + 1)
-    return [Limits(0, extent, stride) for extent, stride in zip(shape, strides, strict=True)] + outer
+    allowed = list(map(range, shape)) if len(shape) == indices else [NEAR]
+    allowed += (range(each.extent) for each in view.dropped)
+    return [*allowed, NEAR], [*strides, *[0] * len(view.dropped), view.root.memory.cell_size]
 
 
 def _plan(frame: Frame, site: Site, view: ArrayView, terms: list[Integer], indices: int) -> AccessPlan | None:
     """The usual case: one shape for all threads, and none of them at fault. Else None."""
     lanes, memory, size = frame.lanes, view.root.memory, view.root.memory.cell_size
-    if (limits := _limits(site, cast("View[Array, int]", view), indices)) is None:
+    if (layout := _layout(site, cast("View[Array, int]", view), indices)) is None:
         return None
     cells: Integer = 0
-    lowest, highest, moved, axes = 0, 0, 0, []
-    for position, (term, (least, extent, distance)) in enumerate(zip(terms, limits, strict=True)):
+    axes: list[Axis] = []
+    lowest = highest = moved = 0
+    for term, allowed, distance in zip(terms, *layout, strict=True):
         if distance % size or isinstance(term, np.ndarray):
             return None
-        if (reach := _active_bounds(term, lanes, least, extent)) is None:
+        if (reach := _active_bounds(term, lanes, allowed)) is None:
             return None
         (low, high), stride = reach, distance // size
         pattern, shift = (term.pattern, term.shift) if type(term) is Index else (None, term)
-        axes.append(Axis(position, pattern, shift + least - low, shift + extent - 1 - high, stride))
-        if stride:
+        least, most = shift + allowed.start - low, shift + allowed.stop - 1 - high
+        axes.append(Axis(len(axes), pattern, least, most, stride))
+        if stride and (pattern or shift):
             cells = add(cells, multiply(term, stride))
-        lowest += min(low * stride, high * stride)
-        highest += max(low * stride, high * stride)
-        moved += shift * stride
+        lowest += stride * (low if stride > 0 else high)
+        highest += stride * (high if stride > 0 else low)
+        moved += stride * shift
     starts = memory.starts(site.dtype, site.elements)
     room, period = -(-starts.stop // size), starts.step // size
     if lowest < 0 or highest >= room:  # no one thread need be at both ends of every index
-        if (reach := _active_bounds(cells, lanes, 0, room)) is None:
+        if (reach := _active_bounds(cells, lanes, range(room))) is None:
             return None
         lowest, highest = reach
     if period > 1 and (lanes.pick(plain(cells)) & period - 1 != starts.start // size).any():
@@ -243,9 +237,8 @@ def _irregular(
     check = BoundsCheck(site, layout, indices, wraps)
     for fault, flags in check.faults.items():
         if faulty := lanes.where(np.atleast_2d(flags)):
-            alone = BoundsCheck(
-                site, layout.mapped(faulty.of_leader), [*map(faulty.of_leader, indices)], wraps
-            )
+            pick = faulty.of_leader
+            alone = BoundsCheck(site, layout.mapped(pick), list(map(pick, indices)), wraps)
             frame.machine.faults.add(alone.finding(fault, faulty.leader(), faulty.count))
             if fault != WARNING:
                 if (rest := lanes.without(faulty)) is None:

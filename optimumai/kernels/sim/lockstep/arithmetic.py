@@ -173,14 +173,18 @@ def cast(compiler: ClosureCompiler, node: ir.Cast) -> Closure[Value]:
     operand, source, target = compiler.value(node.value), node.value.type, node.type
     limits = np.iinfo(target) if target.kind in "iu" else None
     least, most = (int(limits.min), int(limits.max)) if limits else (1, 0)
-    widens_integer = source.kind in "iu" and target == ir.INT64 and np.can_cast(source, target)
+    from_integer = source.kind in "iu"
+    widens_integer = from_integer and target == ir.INT64 and np.can_cast(source, target)
 
     def compute(frame: Frame, value: Value) -> Value:
         if type(value) is Garbage:
             return Garbage(convert(value.value, source, target), value.origin)
-        return convert(plain(value, source), source, target)
+        whole = plain(value, source)
+        if from_integer and type(whole) is np.ndarray and whole.ndim:
+            return whole.astype(target, copy=False)  # nothing can saturate
+        return convert(whole, source, target)
 
-    converted = compiler.remembered(compute) if source.kind in "iu" else compute
+    converted = compiler.remembered(compute) if from_integer else compute
 
     def run(frame: Frame) -> Value:
         value = operand(frame)

@@ -29,10 +29,10 @@ def update(
     dtype, count = operands[0].dtype, len(slots)
     if not want_old and isinstance(op.combine, np.ufunc) and dtype.itemsize == memory.cell_size:
         # Only rounding can show the order here.
-        order = slice(None) if dtype.kind in "iu" else machine.rng().permutation(count)
+        order = slice(None) if dtype.kind in "iu" else machine.rng.permutation(count)
         op.combine.at(memory.raw.view(dtype), slots[order], operands[0][order])
         return None
-    shuffled = machine.rng().permutation(count)
+    shuffled = machine.rng.permutation(count)
     order = shuffled[np.sort(slots[shuffled] * count + np.arange(count)) % count]
     slots, operands = slots[order], [operand[order] for operand in operands]
     starts = np.flatnonzero(np.append(True, slots[1:] != slots[:-1]))

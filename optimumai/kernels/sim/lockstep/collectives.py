@@ -18,10 +18,10 @@ from optimumai.kernels.ir.intrinsics import FULL_MASK, SHUFFLES, VOTES, WIDTHS, 
 from optimumai.kernels.ir.ops import convert
 from optimumai.kernels.sim import faults
 from optimumai.kernels.sim.garbage import Use
-from optimumai.kernels.sim.lanes import Lanes, Plain, spread, whole_warps
+from optimumai.kernels.sim.lanes import Lanes, Plain, T, spread, whole_warps
 from optimumai.kernels.sim.lockstep.compiler import Closure, ClosureCompiler, handles
 from optimumai.kernels.sim.lockstep.frame import NOBODY, Frame
-from optimumai.kernels.sim.lockstep.indices import T, plain
+from optimumai.kernels.sim.lockstep.indices import plain
 from optimumai.kernels.sim.lockstep.representation import Value, split_garbage, with_origin
 
 _LANE_SHIFTS = np.arange(WARP_SIZE, dtype=np.uint32)[:, None]
@@ -39,11 +39,8 @@ def _sound(compiler: ClosureCompiler, node: ir.Expr | None, use: Use, default: i
 
 @handles(ir.Barrier)
 def barrier(compiler: ClosureCompiler, node: ir.Barrier) -> Closure[None]:
-    span, grid, predicate = (
-        node.span,
-        node.scope == "grid",
-        _sound(compiler, node.predicate, "a branch", True),
-    )
+    span, grid = node.span, node.scope == "grid"
+    predicate = _sound(compiler, node.predicate, "a branch", True)
 
     @compiler.remembered
     def arrive(frame: Frame, lanes: Lanes) -> np.ndarray:
@@ -183,9 +180,8 @@ def _shuffle(compiler: ClosureCompiler, node: ir.Warp) -> Exchange:
         threads = lanes.thread + (source - own) * there
         received, origin = _fetch(plain(value, dtype), threads), _fetch(origin, threads)
         if machine.settings.checks and lanes.where(~there):
-            origin = np.where(
-                there, origin, machine.origins.of(span, None, lanes.column, lanes.thread, source)
-            )
+            absent = machine.origins.of(span, None, lanes.column, lanes.thread, source)
+            origin = np.where(there, origin, absent)
         for observer in machine.observers:
             observer.shuffle(span, lanes, threads, received)
         return with_origin(received, origin, dtype)

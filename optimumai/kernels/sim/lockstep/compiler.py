@@ -13,14 +13,15 @@ from optimumai.kernels import ir
 from optimumai.kernels.ir.analysis import assigned_in, facts_of
 from optimumai.kernels.ir.liveness import Liveness
 from optimumai.kernels.sim.budget import TICKS_PER_STEP, straight_runs, work_of
+from optimumai.kernels.sim.lanes import T
 from optimumai.kernels.sim.lockstep.frame import NOBODY, Frame, Slots
-from optimumai.kernels.sim.lockstep.indices import T
 from optimumai.kernels.sim.lockstep.representation import ArrayView, IntegerValue, Value
 
 Closure = Callable[[Frame], T]  # an expression's gives its value, and a statement's None
 NodeHandler = Callable[["ClosureCompiler", Any], Closure[Any]]
 Handler = TypeVar("Handler", bound=NodeHandler)
-Inputs = TypeVarTuple("Inputs")
+First = TypeVar("First")
+Rest = TypeVarTuple("Rest")
 
 HANDLERS = ir.Handlers[NodeHandler]("the lockstep engine")
 
@@ -36,11 +37,10 @@ def handles(*kinds: type[ir.Node]) -> Callable[[Handler], Handler]:
 class LastRound(Generic[T]):
     """What one place in a loop last worked out, and from what."""
 
-    __slots__ = ("inputs", "result")
-
-    def __init__(self, inputs: tuple[object, ...], result: T) -> None:
-        self.inputs = inputs
-        self.result = result
+    __slots__ = ("first", "rest", "result")
+    first: object  # the first input
+    rest: tuple[object, ...]
+    result: T
 
 
 class ClosureCompiler:
@@ -94,8 +94,8 @@ class ClosureCompiler:
         return self.memos - 1
 
     def remembered(
-        self, work: Callable[[Frame, *Inputs], T], same: Callable[[object, object], object] = operator.is_
-    ) -> Callable[[Frame, *Inputs], T]:
+        self, work: Callable[[Frame, First, *Rest], T], same: Callable[[object, object], bool] = operator.is_
+    ) -> Callable[[Frame, First, *Rest], T]:
         """`work`, but in a loop the same inputs as in the last round give the very same result.
 
         Beyond the work saved, whatever uses the result then knows it again too, down to the observers.
@@ -104,10 +104,14 @@ class ClosureCompiler:
             return work
         memo = self.memo()
 
-        def recall(frame: Frame, *inputs: *Inputs) -> T:
+        def recall(frame: Frame, first: First, *rest: *Rest) -> T:
             last: LastRound[T] | None = frame.memos[memo]
-            if last is None or not all(map(same, inputs, last.inputs)):
-                last = frame.memos[memo] = LastRound(inputs, work(frame, *inputs))
+            if last is None:
+                last = LastRound()
+            elif same(first, last.first) and all(map(same, rest, last.rest)):
+                return last.result
+            last.first, last.rest, last.result = first, rest, work(frame, first, *rest)
+            frame.memos[memo] = last
             return last.result
 
         return recall

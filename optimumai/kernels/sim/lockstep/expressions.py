@@ -123,7 +123,7 @@ def splitter(compiler: ClosureCompiler, span: Span) -> Callable[[Frame, Value], 
     """Divides the running threads by a condition, which must be sound."""
 
     @compiler.remembered
-    def divide(frame: Frame, lanes: Lanes, condition: np.ndarray) -> Sides:
+    def divide(frame: Frame, condition: np.ndarray, lanes: Lanes) -> Sides:
         sides = lanes.split(condition)
         frame.charge(2 if None in sides else 15)
         return sides
@@ -133,7 +133,7 @@ def splitter(compiler: ClosureCompiler, span: Span) -> Callable[[Frame, Value], 
             frame.report_garbage(frame.lanes, condition.origin, "a branch", span)
             condition = condition.value
         if type(condition) is np.ndarray and condition.size > 1:
-            return divide(frame, frame.lanes, condition)
+            return divide(frame, condition, frame.lanes)
         return (frame.lanes, None) if condition else (None, frame.lanes)
 
     return split
@@ -219,10 +219,8 @@ def _view_maker(
     """For `make(frame, view, *parts)`. Like indices, the parts must be sound. The view is remembered, so that
     the accesses through it keep their plans."""
     array, numbers = compiler.view(of), [compiler.integer(part) for part in parts]
-    view, span = compiler.remembered(make), compiler.span
-    return lambda frame: view(
-        frame, array(frame), *[frame.sound(n(frame), "an index", span) for n in numbers]
-    )
+    view, at = compiler.remembered(make), compiler.span
+    return lambda frame: view(frame, array(frame), *[frame.sound(n(frame), "an index", at) for n in numbers])
 
 
 @handles(ir.Slice)

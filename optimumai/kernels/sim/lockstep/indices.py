@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, TypeVar, final
+from typing import Literal, final
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from optimumai.kernels.ir import INT64
 from optimumai.kernels.ir.intrinsics import Ints
 from optimumai.kernels.ir.ops import wrap_int64
 from optimumai.kernels.ir.views import Arithmetic
-from optimumai.kernels.sim.lanes import SMALL_ARRAY, Chunk
+from optimumai.kernels.sim.lanes import SMALL_ARRAY, Chunk, T
 
 SAFE = 2**60  # an `Index` stays well inside int64, so its bounds never wrap
 ZERO = np.zeros((1, 1), np.int64)
-
-T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -21,6 +21,7 @@ from optimumai.kernels.sim.lockstep.frame import NOBODY, Frame, Reconvergence, S
 from optimumai.kernels.sim.lockstep.indices import Integer, add, as_index, bounds, plain
 from optimumai.kernels.sim.lockstep.representation import Value, rearranged
 from optimumai.kernels.sim.lockstep.watchdog import EARLY_LOOKS, ROUNDS_BETWEEN_LOOKS, LoopState, Watchdog
+from optimumai.kernels.sim.memory.allocations import Array
 
 PACK_MIN_WIDTH = 1024  # below this, NumPy's fixed cost per call matters more than idle lanes
 PACK_AFTER_WASTE = 2.5  # packing costs about as much as this many wasted rounds
@@ -39,7 +40,7 @@ def _until_all_leave(
     test: Closure[Value],
     body: Closure[None],
     hidden: Slots,
-    state: Closure[LoopState] | None = None,
+    state: Callable[[Frame, dict[str, Array]], LoopState] | None = None,
 ) -> Closure[None]:
     """The general loop. `hidden` are the slots, beside variables, that the test and the body use. With a `state`,
     it is watched for going round for ever."""
@@ -48,11 +49,7 @@ def _until_all_leave(
     effects = [statement.effects for statement in statements_in(node.body)]
     may_pack = not any(each.meets for each in effects)
     early = EARLY_LOOKS * any(each.access and each.access.kind == "atomic" for each in effects)
-
-    @cache
-    def needed() -> Slots:
-        ids = {ID_PREFIX + each.name for each in ir.walk(node) if isinstance(each, ir.Id)}
-        return compiler.typed_slots(ids | names_in(node) & compiler.liveness.inside[node]) | hidden
+    needed = cache(lambda: _needed_in(compiler, node) | hidden)
 
     def rounds(frame: Frame) -> None:
         machine, outer, waste, watchdog = frame.machine, frame.joins, 0.0, None
@@ -72,7 +69,7 @@ def _until_all_leave(
                 break
             machine.check_budget(span)
             if state and (number % ROUNDS_BETWEEN_LOOKS == 0 or number <= early):
-                watchdog = watchdog or Watchdog(span, state(frame))
+                watchdog = watchdog or Watchdog(span, state(frame, frame.arrays))
                 watchdog.look(frame)
                 if frame.lanes is NOBODY:
                     break
@@ -85,6 +82,11 @@ def _until_all_leave(
         frame.joins = outer
 
     return rounds
+
+
+def _needed_in(compiler: ClosureCompiler, loop: ir.Stmt) -> Slots:
+    ids = {ID_PREFIX + each.name for each in ir.walk(loop) if isinstance(each, ir.Id)}
+    return compiler.typed_slots(ids | names_in(loop) & compiler.liveness.inside[loop])
 
 
 def _run_packed(frame: Frame, rounds: Closure[None], needed: Slots, results: Slots) -> None:
@@ -119,9 +121,9 @@ def _run_packed(frame: Frame, rounds: Closure[None], needed: Slots, results: Slo
 
 @handles(ir.While)
 def while_loop(compiler: ClosureCompiler, node: ir.While) -> Closure[None]:
-    def state(frame: Frame) -> LoopState:
-        steering = steering_of(node, compiler.facts, lambda root: frame.arrays[root].memory)
-        memories = [m for m in {frame.arrays[root].memory for root in steering.roots} if m.mutable]
+    def state(frame: Frame, arrays: dict[str, Array]) -> LoopState:
+        steering = steering_of(node, compiler.facts, lambda root: arrays[root].memory)
+        memories = [m for m in {arrays[root].memory for root in steering.roots} if m.mutable]
         lone = not memories and not steering.collective
         return LoopState(compiler.typed_slots(steering.variables), memories, lone)
 

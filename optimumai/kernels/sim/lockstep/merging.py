@@ -15,7 +15,6 @@ from optimumai.kernels.sim.lockstep.representation import (
     ArrayView,
     Choice,
     Held,
-    Number,
     Option,
     Value,
     split_garbage,
@@ -47,11 +46,10 @@ def choose(condition: np.ndarray, then: Value, otherwise: Value, dtype: np.dtype
         return with_origin(value, np.where(condition, a_origin, b_origin), dtype)
     if dtype == BOOL:
         return _choose_flag(condition, plain(then), plain(otherwise))
-    return _blend(condition, then, otherwise, dtype)
+    return _blend(condition, plain(then, dtype), plain(otherwise, dtype), dtype)
 
 
-def _blend(condition: np.ndarray, then: Number, otherwise: Number, dtype: np.dtype) -> np.ndarray:
-    then, otherwise = plain(then, dtype), plain(otherwise, dtype)
+def _blend(condition: np.ndarray, then: Plain, otherwise: Plain, dtype: np.dtype) -> np.ndarray:
     if condition.size > ERRATIC_FROM and dtype.itemsize <= 8 and _erratic(condition):
         # `np.where` branches on each element, which a CPU cannot predict here; masking the bits does not.
         bits = np.dtype(f"i{dtype.itemsize}")
@@ -98,7 +96,7 @@ def _choose_array(
 def _choose_view(condition: np.ndarray, then: ArrayView, otherwise: ArrayView) -> ArrayView:
     def one(a: Integer, b: Integer) -> Integer:
         same = a is b or (type(a) is int and type(b) is int and a == b)
-        return a if same else _blend(condition, a, b, INT64)
+        return a if same else _blend(condition, plain(a), plain(b), INT64)
 
     dropped = zip_longest(then.dropped, otherwise.dropped, fillvalue=Subscript[Integer](0, 0, 1))
     return then._replace(

@@ -16,8 +16,8 @@ from optimumai.kernels.ir import INT64
 from optimumai.kernels.ir.intrinsics import Ints
 from optimumai.kernels.ir.views import View
 from optimumai.kernels.sim.garbage import Garbage
-from optimumai.kernels.sim.lanes import Plain
-from optimumai.kernels.sim.lockstep.indices import Index, Integer, T, plain
+from optimumai.kernels.sim.lanes import Plain, T
+from optimumai.kernels.sim.lockstep.indices import Index, Integer, plain
 from optimumai.kernels.sim.memory.allocations import Array
 
 Number = Plain | Index

@@ -120,9 +120,7 @@ class Warps:
         self._recorder = recorder
         self._waiting: dict[ThreadState, dict[WarpOperation, Arrivals]] = {}
         self._to_judge: dict[ThreadState, None] = {}
-        self._syncing: dict[Place, dict[ThreadState, int]] = defaultdict(
-            dict
-        )  # all there; each with its mask
+        self._syncing: dict[Place, dict[ThreadState, int]] = defaultdict(dict)  # all there, with their masks
         self._asking_who_is_active: dict[ThreadState, dict[Moment, list[ThreadState]]] = {}
 
     def arrive(self, arrival: Arrival, kind: WarpKind, mask: int) -> None:

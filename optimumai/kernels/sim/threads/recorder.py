@@ -118,7 +118,7 @@ class Recorder:
 
     def _send_branch(self, place: Place, group: Group) -> None:
         self._machine.ticks += prices.QUIET_EVENT
-        if len(set(group.values.values())) > 1:
+        if any(group.values.values()) and not all(group.values.values()):
             positions = tuple(sorted(group.values))
             lanes, bits = self._lanes_at(positions), np.array([group.values[it] for it in positions])[:, None]
             taken, rest = lanes.where(bits), lanes.where(~bits)

@@ -64,6 +64,7 @@ def run_launch(
                 scheduler = Scheduler(machine, chunk, code_for(chunk), residency, pool, order, span)
                 scheduler.run()
                 scheduler.dissolve()
+                scheduler = None
     finally:
         pool.close()
         if scheduler:
@@ -106,6 +107,8 @@ class Scheduler(Queues):
 
     def dissolve(self) -> None:
         """Its parts point back at it, and those cycles would keep the launch's memory until a collection."""
+        for block in self.blocks:
+            block.threads.clear()
         vars(self).clear()
 
     def _run_thread(self, thread: ThreadState) -> None:

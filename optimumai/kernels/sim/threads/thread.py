@@ -8,7 +8,6 @@ from __future__ import annotations
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import cast
 
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import WARP_SIZE
@@ -33,11 +32,9 @@ from optimumai.kernels.sim.threads.places import Moment, Place
 from optimumai.kernels.sim.threads.recorder import Recorder
 from optimumai.kernels.sim.threads.scalars import IntValue, Value, plain, tainted
 from optimumai.kernels.sim.threads.state import ResidentBlock, ThreadState
-from optimumai.kernels.sim.threads.views import Indices, ThreadView
+from optimumai.kernels.sim.threads.views import Indices, Key, ThreadView
 
 LAPS_BEFORE_CHECKPOINTS = 8
-
-Key = tuple[IntValue, ...]  # an element's indices, as the kernel computed them
 
 
 class Queues:
@@ -164,16 +161,15 @@ class Thread(ThreadState):
             i = index[0]
             if type(i) is int and 0 <= i < view.flat:
                 return view.first + i * view.step
-        sound = self._sound_index(place, index) if Garbage in map(type, index) else cast("Indices", index)
-        cell = view.locate(sound)
-        return self._examine(place, view, sound, wraps) if cell is None else cell
+        cell = view.locate(index)
+        return self._examine(place, view, index, wraps) if cell is None else cell
 
     def _sound_index(self, place: Place, index: Key) -> Indices:
         return tuple([int(self.sound(i, "an index", place.span)) for i in index])
 
-    def _examine(self, place: Place, view: ThreadView, index: Indices, wraps: bool) -> int | None:
+    def _examine(self, place: Place, view: ThreadView, index: Key, wraps: bool) -> int | None:
         assert place.site is not None
-        check = BoundsCheck(place.site, view.layout, index, wraps)
+        check = BoundsCheck(place.site, view.layout, self._sound_index(place, index), wraps)
         for fault, committed in check.faults.items():
             if committed:
                 self.machine.faults.add(check.finding(fault, self.who))
@@ -190,7 +186,7 @@ class Thread(ThreadState):
 
     def _vector_cells(self, place: Place, view: ThreadView, index: Key, wraps: bool) -> range | None:
         assert place.site is not None
-        first = self._examine(place, view, self._sound_index(place, index), wraps)
+        first = self._examine(place, view, index, wraps)
         return None if first is None else range(first, first + place.site.elements * view.width, view.width)
 
     def _as_found(self, value: Scalar, place: Place, view: ThreadView, cell: int, slot: int) -> Value:
@@ -231,8 +227,9 @@ class Thread(ThreadState):
     # Control flow
 
     def test(self, place: Place, moment: Moment, condition: Value) -> bool:
-        taken = bool(self.sound(condition, "a branch", place.span))
-        self.groups[moment, place, "branch"].values[self.position] = taken
+        if type(condition) is Garbage:
+            condition = self.sound(condition, "a branch", place.span)
+        taken = self.groups[moment, place, "branch"].values[self.position] = bool(condition)
         return taken
 
     def lap(self, place: Place, moment: Moment, condition: Value) -> bool:

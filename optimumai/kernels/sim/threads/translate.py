@@ -126,9 +126,8 @@ class Translator(FunctionWriter):
     def _access(self, node: ir.Node, element: ir.Element, *operands: str) -> str:
         """The arguments of a `Thread`'s access method."""
         array, index = self._array(element.array), self._tuple(element.indices)
-        return ", ".join(
-            [self._here(element.span, Site.of(node)), array, *operands, index, str(element.wraps)]
-        )
+        here = self._here(element.span, Site.of(node))
+        return ", ".join([here, array, *operands, index, str(element.wraps)])
 
     def _store(self, node: ir.Store) -> None:
         self._emit(f"t.store({self._access(node, node.element, self._value(node.value))})")

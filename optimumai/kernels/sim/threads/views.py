@@ -12,8 +12,10 @@ from optimumai.kernels.ir.views import Range, View
 from optimumai.kernels.sim.bounds import PLAIN, address_in
 from optimumai.kernels.sim.lanes import Scalar
 from optimumai.kernels.sim.memory.allocations import Array
+from optimumai.kernels.sim.threads.scalars import IntValue
 
 Indices = tuple[int, ...]
+Key = tuple[IntValue, ...]  # indices as the kernel computed them
 IntView = View[Array, int]
 
 SPACES = {"global": 0, "constant": 0, "shared": 1, "local": 2}  # positions in `Thread.columns`
@@ -59,16 +61,16 @@ class ThreadView:
     def pointer(self, dtype: np.dtype, offset: int) -> ThreadView:
         return self.alike(self.layout.pointer(PLAIN, dtype, offset))
 
-    def locate(self, index: Indices) -> int | None:
+    def locate(self, index: Key) -> int | None:
         """The cell of an element that is plainly without fault. Else None."""
         address = self._offset
         if len(index) == len(self.shape):
             for i, extent, stride in zip(index, self.shape, self.strides, strict=False):
-                if not 0 <= i < extent:
+                if type(i) is not int or not 0 <= i < extent:
                     return None
                 address += i * stride
-        elif self.layout.is_pointer or 0 <= index[0] < self.size:
-            address = int(address_in(self.layout, index))
+        elif type(i := index[0]) is int and (self.layout.is_pointer or 0 <= i < self.size):
+            address = int(address_in(self.layout, [i]))
         else:
             return None
         return address // self.memory.cell_size if address in self._starts else None
