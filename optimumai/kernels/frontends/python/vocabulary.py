@@ -74,6 +74,10 @@ class NumbaAtomic(NamedTuple):
     dtypes: tuple[str, ...]  # of the arrays that Numba accepts
     op: AtomicOp
 
+    def has_meaning(self, dtype: np.dtype) -> bool:
+        """Whether the simulator can apply it to such an array, even if Numba would not."""
+        return dtype.kind in ("iu" if self.op.name in ("and", "or", "xor") else "iuf")
+
     def on(self, dtype: np.dtype) -> AtomicOp:
         return _KEEPING_NAN.get(self.name, self.op) if dtype.kind == "f" else self.op
 

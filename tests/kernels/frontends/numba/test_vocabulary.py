@@ -163,6 +163,7 @@ def test_records(run):
         ("if i < 4:\n    cuda.syncthreads()\nelse:\n    cuda.syncthreads()", "barrier_divergence"),
         ("out[i] = cuda.grid(4)", "type_error"),
         ("cuda.atomic.add(out, 1)", "type_error"),
+        ("cuda.atomic.or_(out, 0, 1)", "type_error"),
     ],
 )
 def test_faults_are_found(run, body, kind):

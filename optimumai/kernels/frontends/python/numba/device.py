@@ -96,7 +96,7 @@ def _atomic(
     if dtype.name not in rule.dtypes:
         reason = f"cuda.atomic.{rule.name} does not work on {dtype} arrays such as `{array.storage.label}`"
         hint = f"It takes {', '.join(rule.dtypes)}."
-        if dtype.kind not in "iuf" or (dtype.kind == "f" and rule.op.name in ("and", "or", "xor")):
+        if not rule.has_meaning(dtype):
             raise b.mistake(reason, hint)
         refuse(b, reason, hint)
     if isinstance(index, int):  # the vocabulary's own, for an atomic that takes none

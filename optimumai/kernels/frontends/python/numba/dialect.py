@@ -112,7 +112,7 @@ class CudaDialect(Dialect):
         label = getattr(node, "id", None) or getattr(node, "attr", "array")
         if isinstance(thing, names.DeviceFunction):
             return device.intrinsic(thing.path)
-        if isinstance(thing, names.IdTriple):
+        if isinstance(thing, names.Dim3):
             return device.TRIPLES[thing.path]
         if isinstance(thing, names.LaneId):
             return b.read_id("lane_id")

@@ -74,7 +74,7 @@ class Library(Name):
         return [path.removeprefix(prefix) for path in _library_paths() if path.startswith(prefix)]
 
 
-class IdTriple(Name):
+class Dim3(Name):
     def __init__(self, path: str, id_name: str) -> None:
         super().__init__(path)
         self.id_name = id_name  # as `ir.Id` has it
@@ -111,7 +111,7 @@ class WarpSize(int):
     """32, which a kernel sees as an int32 that is not a literal."""
 
 
-threadIdx, blockIdx, blockDim, gridDim = (IdTriple(cuda, name) for name, cuda in vocabulary.TRIPLES.items())
+threadIdx, blockIdx, blockDim, gridDim = (Dim3(cuda, name) for name, cuda in vocabulary.TRIPLES.items())
 laneid = LaneId("laneid")
 warpsize = WarpSize(32)
 

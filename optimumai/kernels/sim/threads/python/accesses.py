@@ -25,7 +25,7 @@ from optimumai.kernels.sim.threads.python import bytecode
 from optimumai.kernels.sim.threads.python.bytecode import CodePosition, CodePositions, learners_frames
 from optimumai.kernels.sim.threads.python.numbers import Unwritten, for_memory
 from optimumai.kernels.sim.threads.python.tracing import LineTracer
-from optimumai.kernels.sim.threads.scalars import plain
+from optimumai.kernels.sim.threads.scalars import Value, plain
 from optimumai.kernels.sim.threads.thread import Thread
 from optimumai.kernels.sim.threads.views import Indices, IntView, ThreadView
 
@@ -158,7 +158,7 @@ class AccessingThread:
         return place, self._visit(place)
 
     def _nap_if_waiting(
-        self, place: Place, view: ThreadView, index: Indices, value: object, contends: bool = False
+        self, place: Place, view: ThreadView, index: Indices, value: Value, contends: bool = False
     ) -> None:
         read = place, view.array, view.first, index, plain(value)
         self._repeats = self._repeats + 1 if read == self._last_read else 0
@@ -207,8 +207,8 @@ class AccessingThread:
         return for_python(value)
 
     def _store(self, view: ThreadView, index: Indices, value: object) -> None:
-        value = as_stored(view, value)
-        self._thread.store(*self._begin_access("store", view), view, value, index, self.wraps)
+        stored = as_stored(view, value)
+        self._thread.store(*self._begin_access("store", view), view, stored, index, self.wraps)
 
     load, store = untraced(_load), untraced(_store)
 
@@ -238,5 +238,5 @@ def to_blame(stack: tuple[CodePosition, ...]) -> Place:
     return Place(0, bytecode.outermost_loop(stack))
 
 
-def as_stored(view: ThreadView, value: object) -> object:
+def as_stored(view: ThreadView, value: object) -> Value:
     return for_memory(value, None if isinstance(view, UntypedView) else view.dtype)

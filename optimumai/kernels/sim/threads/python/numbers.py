@@ -70,7 +70,7 @@ def passing_garbage_on(function: Function) -> Function:
 give_operators(Unwritten, passing_garbage_on)
 
 
-def for_memory(value: Any, dtype: np.dtype | None) -> object:
+def for_memory(value: Any, dtype: np.dtype | None) -> Any:
     """A value to store, converted as a compiled kernel would. With no dtype it is kept as it is."""
     if type(value) is Unwritten:
         return Garbage(for_memory(value.garbage.value, dtype), value.garbage.origin)

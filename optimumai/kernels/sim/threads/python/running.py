@@ -175,10 +175,10 @@ class PythonThread(accesses.AccessingThread):
     def warp(
         self, kind: WarpKind, value: object = None, lane: int = 0, mask: Any = None, width: Any = None
     ) -> object:
-        value = for_memory(value, None) if kind in SHUFFLES or kind == "match_any" else bool(value)
+        given = for_memory(value, None) if kind in SHUFFLES or kind == "match_any" else bool(value)
         mask = FULL_MASK if mask is None else operator.index(mask)
         width = WARP_SIZE if width is None else operator.index(width)
-        result = self._thread.warp(*self._meeting_place(), kind, value, operator.index(lane), mask, width)
+        result = self._thread.warp(*self._meeting_place(), kind, given, operator.index(lane), mask, width)
         return None if kind == "sync" else for_python(result)
 
     @untraced

@@ -14,6 +14,7 @@ from types import CodeType, FrameType
 
 from optimumai.kernels.frontends.python.running import CURRENT
 from optimumai.kernels.sim.faults import Stop, endless_loop
+from optimumai.kernels.sim.lanes import Who
 from optimumai.kernels.sim.machine import Machine
 from optimumai.kernels.sim.threads import prices
 from optimumai.kernels.sim.threads.python import bytecode
@@ -49,7 +50,7 @@ class LineTracer:
                 position = self._positions.at(frame.f_code, frame.f_lasti)
                 thread = CURRENT.get()
                 assert thread is not None
-                self._machine.faults.add(endless_loop(position.loop or position.span, thread.who))
+                self._machine.faults.add(endless_loop(position.loop or position.span, Who(*thread.who)))
                 raise OutOfSteps
 
     def _on_event(self, frame: FrameType, event: str, argument: object) -> Callable:
