@@ -4,10 +4,10 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from optimumai.about import __version__ as __version__
+
 if TYPE_CHECKING:
     from IPython import InteractiveShell
-
-__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -22,3 +22,13 @@ def test_the_examples_run(page, tmp_path):
         [sys.executable, "-Xutf8", "examples.py"], cwd=tmp_path, capture_output=True, encoding="utf-8"
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_the_architecture_names_files_that_exist():
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    missing = [
+        path
+        for path in paths
+        if not any((home / path).exists() for home in (ROOT, ROOT / "optimumai/kernels"))
+    ]
+    assert len(paths) > 40 and not missing

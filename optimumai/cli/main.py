@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from optimumai import __version__
+from optimumai.about import __version__
 from optimumai.cli.streams import tolerate_narrow_encodings
 
 # By section of the help: the module that holds each command (as `command`, or by name), and its summary.

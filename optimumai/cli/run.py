@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-import optimumai
+from optimumai.about import PACKAGE
 from optimumai.cli import options
 from optimumai.cli.console import show, show_json
 from optimumai.cli.main import INTERRUPTED
@@ -118,9 +118,8 @@ def _status_of(ending: BaseException | None) -> int:
         print(ending.code, file=sys.stderr)
     elif isinstance(ending, KernelError):
         # The report has the findings in full, so this only says where the script stopped.
-        package = os.path.dirname(optimumai.__file__) + os.sep
         stack = traceback.extract_tb(ending.__traceback__)
-        frames = [frame for frame in stack if not frame.filename.startswith(package)]
+        frames = [frame for frame in stack if not frame.filename.startswith(PACKAGE)]
         lines = ["Traceback (most recent call last):\n", *traceback.format_list(frames)]
         print(*lines, f"KernelError: {ending.findings[0].message}", sep="", file=sys.stderr)
     elif ending is not None and type(ending).__name__ != "BdbQuit":  # leaving the debugger is no crash

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import linecache
-import sys
 
-from optimumai.kernels.diagnostics.spans import file_name
+from optimumai.kernels.diagnostics.spans import file_name, users_line
 
-_LIBRARIES = ("optimumai", "numpy", "torch", "contextlib")
+LIBRARIES = ("numpy", "torch", "contextlib")  # whose frames lie between a user's code and ours
 
 
 class GraphError(ValueError):
@@ -15,7 +14,7 @@ class GraphError(ValueError):
 
     def __init__(self, message: str, hint: str = "") -> None:
         self.message, self.hint = message, hint
-        self.file, self.line = users_line()
+        self.file, self.line = users_line(*LIBRARIES)
         source = linecache.getline(self.file, self.line).strip()
         place = f"{file_name(self.file)}, line {self.line}"
         lines = [f"{message} ({place})", source and f"{self.line:>4} | {source}", hint]
@@ -24,10 +23,3 @@ class GraphError(ValueError):
 
 class MissingMethod(GraphError, AttributeError):
     """A method of NumPy's arrays that has no operator. `hasattr` still answers False."""
-
-
-def users_line() -> tuple[str, int]:
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno

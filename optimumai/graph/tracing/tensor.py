@@ -15,9 +15,10 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 
-from optimumai.graph.errors import GraphError, MissingMethod, users_line
+from optimumai.graph.errors import LIBRARIES, GraphError, MissingMethod
 from optimumai.graph.ir.nodes import AnyArray, Kind, Node, Origin, checked_dtype
 from optimumai.kernels.backends.arrays import GpuArray, on_gpu
+from optimumai.kernels.diagnostics.spans import users_line
 from optimumai.kernels.sim.memory.host_arrays import as_host
 
 NUMPY: dict[str, Callable[..., Any]] = {}  # the operators, by the name of NumPy's function or method
@@ -127,7 +128,7 @@ def _numpy(name: str) -> Callable[..., Any]:
 def step(name: str) -> Iterator[None]:
     """The nodes recorded inside belong to one call in the user's code, and so do the mistakes."""
     trace = TRACE.get()
-    trace.origin = Origin(name, *users_line())
+    trace.origin = Origin(name, *users_line(*LIBRARIES))
     try:
         yield
     except GraphError:

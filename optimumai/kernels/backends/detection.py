@@ -7,7 +7,7 @@ import platform
 from dataclasses import dataclass
 from functools import cache
 
-from optimumai import __version__
+from optimumai.about import __version__
 from optimumai.kernels.backends.drivers import installation, library
 from optimumai.kernels.backends.errors import BackendError, one_line
 

@@ -5,12 +5,9 @@ from __future__ import annotations
 import linecache
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Protocol
 
 from optimumai.kernels.diagnostics.spans import Caller, Span, file_name
-
-if TYPE_CHECKING:
-    from optimumai.kernels.runtime.launch import Run
 
 Kind = Literal[
     "out_of_bounds",
@@ -128,10 +125,17 @@ class Finding:
         return f" ({name}, lines {first} and {second})"
 
 
+class Drawable(Protocol):
+    """A `Run`, as far as its error needs one."""
+
+    def to_html(self) -> str: ...
+    def _repr_html_(self) -> str: ...
+
+
 class KernelError(Exception):
     """A launch met a finding of severity error. The caller's arrays are as they were before it."""
 
-    def __init__(self, findings: Iterable[Finding], output: str = "", run: Run | None = None) -> None:
+    def __init__(self, findings: Iterable[Finding], output: str = "", run: Drawable | None = None) -> None:
         self.findings = sorted(findings, key=lambda finding: finding.severity != "error")
         self.output = output  # what the kernel printed before it failed
         self.run = run  # the failed run, if the kernel got to run: its picture shows the fault

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from dataclasses import dataclass
 from typing import Literal
+
+from optimumai.about import PACKAGE
 
 _CELL = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|<ipython-input-|<timed exec>")
 _VERBS = {"call": "called", "macro": "expanded", "template": "instantiated"}
 # Device functions that a learner calls and cannot edit, such as `cuda.random`'s.
-LIBRARY = os.path.join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), "cuda", "")
+LIBRARY = os.path.join(PACKAGE, "cuda", "")
 
 
 def file_name(path: str) -> str:
     """What to call a source file in a message. A notebook's cells have made-up names that mean nothing."""
     return "cell" if _CELL.search(path) else os.path.basename(path)
+
+
+def users_line(*libraries: str) -> tuple[str, int]:
+    """The file and line of the nearest call from outside this package and these libraries."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("optimumai", *libraries):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.ir.effects import Jump
+from optimumai.kernels.ir.nodes import Jump
 
 
 def base_of(array: ir.ArrayExpr) -> ir.ArrayVar:

@@ -10,7 +10,7 @@ from functools import cache
 
 from optimumai.kernels import ir
 from optimumai.kernels.ir.analysis import names_in
-from optimumai.kernels.ir.effects import Jump
+from optimumai.kernels.ir.nodes import Jump
 
 Names = frozenset[str]
 Jumps = dict[Jump, Names]  # what is live where each kind of jump leads

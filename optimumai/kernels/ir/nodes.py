@@ -1,4 +1,4 @@
-"""The typed IR: what the front end writes, and all that the engines and emitters read.
+"""The IR's nodes: their effects, expressions and arrays.
 
 A scalar's type is a NumPy dtype, and every conversion is a `Cast`, so no reader knows a promotion rule.
 Tuples, dicts, lists, closures and helper functions are gone: helpers are inlined as `Call` blocks, and
@@ -14,20 +14,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any, Literal, dataclass_transform
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, dataclass_transform
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.languages import DialectName
+from optimumai.kernels.diagnostics.findings import AccessKind
 from optimumai.kernels.diagnostics.spans import Span
-from optimumai.kernels.ir.effects import LOOP_JUMPS, NO_EFFECTS, Effects, Flops, MemoryAccess, UnknownNode
-from optimumai.kernels.ir.intrinsics import AtomicOp, BlockVote, WarpKind
 from optimumai.kernels.ir.ops import Op
+from optimumai.kernels.ir.readers import UnknownNode
 
 BOOL = np.dtype(np.bool_)
 INT64 = np.dtype(np.int64)
 
 Space = Literal["global", "shared", "local", "constant"]
+Jump = Literal["break", "continue", "return"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,38 @@ class ArrayType:
     dtype: np.dtype
     ndim: int
     is_pointer: bool = False  # it has one axis, and no length
+
+
+class MemoryAccess(NamedTuple):
+    kind: AccessKind
+    element: Element
+    elements: int = 1  # neighbours, from `element` on
+
+
+class Flops(NamedTuple):
+    each: int  # for one thread
+    dtype: np.dtype
+    span: Span
+
+
+class Effects(NamedTuple):
+    assigns: tuple[Var | ArrayVar, ...] = ()
+    access: MemoryAccess | None = None
+    meets: Literal["warp", "block", "grid"] | None = None  # the threads that must be here together
+    orders_memory: bool = False  # other threads' writes may show from here on
+    blocks: tuple[Block, ...] = ()
+    jump: Jump | None = None
+    ends: tuple[Jump, ...] = ()  # the jumps inside `blocks` that go no further than this statement
+    flops: Flops | None = None
+    prints: bool = False
+    may_fail: bool = False  # it can end the launch
+
+    @property
+    def write(self) -> MemoryAccess | None:
+        return self.access if self.access and self.access.kind != "load" else None
+
+
+NO_EFFECTS = Effects()
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -191,7 +223,7 @@ class Pointer(Node):
 ArrayExpr = ArrayVar | Slice | Restride | Pointer
 
 
-# Statements
+# Statements: the kinds are in statements.py
 
 
 class Stmt(Node):
@@ -213,248 +245,6 @@ class Stmt(Node):
 
 
 Block = tuple[Stmt, ...]
-
-
-def _if_any(target: Var | None) -> tuple[Var, ...]:
-    return () if target is None else (target,)
-
-
-class Assign(Stmt):
-    target: Var
-    value: Expr
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(assigns=(self.target,))
-
-
-class Bind(Stmt):
-    target: ArrayVar
-    value: ArrayExpr
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(assigns=(self.target,))
-
-
-class Forget(Stmt):
-    """Code that runs again begins afresh: this variable is unset, or this local array's `contents` are garbage.
-    Only the checks care, so it needs no code on a GPU."""
-
-    variable: Var | ArrayVar
-    span: Span
-    contents: bool = False
-
-    def declare(self) -> Effects:
-        return Effects(assigns=() if self.contents else (self.variable,))
-
-
-class Store(Stmt):
-    element: Element
-    value: Expr
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(access=MemoryAccess("store", self.element))
-
-
-class VectorLoad(Stmt):
-    """Neighbouring, aligned elements from `element` on, in one access."""
-
-    targets: tuple[Var, ...]
-    element: Element
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(assigns=self.targets, access=MemoryAccess("load", self.element, len(self.targets)))
-
-
-class VectorStore(Stmt):
-    element: Element
-    values: tuple[Expr, ...]
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(access=MemoryAccess("store", self.element, len(self.values)))
-
-
-class Atomic(Stmt):
-    target: Var | None  # receives the old value
-    op: AtomicOp
-    element: Element
-    arguments: tuple[Expr, ...]  # of the element's dtype; for `cas`, the expected value and then the new one
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(assigns=_if_any(self.target), access=MemoryAccess("atomic", self.element))
-
-
-class If(Stmt):
-    condition: Expr
-    then: Block
-    otherwise: Block
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(blocks=(self.then, self.otherwise))
-
-
-class While(Stmt):
-    condition: Expr
-    body: Block
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(blocks=(self.body,), ends=LOOP_JUMPS)
-
-
-class For(Stmt):
-    """A loop over `range`. All int64; the bounds are evaluated once, and the body never assigns `target`."""
-
-    target: Var
-    start: Expr
-    stop: Expr
-    step: Expr
-    body: Block
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(assigns=(self.target,), blocks=(self.body,), ends=LOOP_JUMPS)
-
-
-class Break(Stmt):
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(jump="break")
-
-
-class Continue(Stmt):
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(jump="continue")
-
-
-class Call(Stmt):
-    """An inlined helper. Its arguments and result are ordinary assignments."""
-
-    name: str
-    body: Block
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(blocks=(self.body,), ends=("return",))
-
-
-class Return(Stmt):
-    """Leaves the innermost `Call`, or else ends the thread."""
-
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(jump="return")
-
-
-class Barrier(Stmt):
-    scope: Literal["block", "grid"]
-    span: Span
-    vote: BlockVote | None = None  # over `predicate` (bool), into `target` (an integer)
-    predicate: Expr | None = None
-    target: Var | None = None
-
-    def declare(self) -> Effects:
-        return Effects(assigns=_if_any(self.target), meets=self.scope, orders_memory=True)
-
-
-class Warp(Stmt):
-    """An operation among the lanes that `mask` names (None: the whole warp). `mask`, `lane`, `width` are int64."""
-
-    kind: WarpKind
-    span: Span
-    target: Var | None = None
-    value: Expr | None = None  # the value shuffled or matched, or the predicate (bool) voted on
-    lane: Expr | None = None  # the source lane, the distance, or the bits to flip
-    mask: Expr | None = None
-    width: Expr | None = None
-
-    def declare(self) -> Effects:
-        return Effects(assigns=_if_any(self.target), meets="warp", orders_memory=self.kind == "sync")
-
-
-class Fence(Stmt):
-    scope: Literal["block", "device"]
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(orders_memory=True)
-
-
-class Formatted(Node):
-    value: Expr
-    spec: str = ""  # as after the colon in an f-string
-
-
-class Print(Stmt):
-    parts: tuple[str | Formatted, ...]  # separators and the line's end are among the strings
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(prints=True)
-
-
-class Assert(Stmt):
-    condition: Expr
-    message: tuple[str | Formatted, ...]
-    span: Span
-
-    def declare(self) -> Effects:
-        return Effects(may_fail=True)
-
-
-# The kernel
-
-
-class Param(Node):
-    """One array or number among the launch's arguments, or an array that the kernel captured."""
-
-    variable: Var | ArrayVar
-    label: str  # what findings and reports call it: `a` for `inp["a"]`
-    space: Literal["global", "constant"] = "global"
-
-
-class Allocation(Node):
-    """A C-contiguous shared or local array. All with no shape begin at the block's dynamic shared memory."""
-
-    variable: ArrayVar
-    label: str
-    space: Literal["shared", "local"]
-    shape: tuple[int, ...] | None
-    span: Span
-    filled: bool = False  # a list: the kernel writes every cell before it can read one
-
-
-class Source(Node):
-    """The text of the kernel or of one of its helpers, for listings."""
-
-    name: str
-    file: str
-    first_line: int
-    text: str
-
-
-class Kernel(Node):
-    name: str
-    dialect: DialectName
-    params: tuple[Param, ...]
-    allocations: tuple[Allocation, ...]
-    body: Block
-    span: Span
-    sources: tuple[Source, ...] = ()
-
-    @property
-    def declarations(self) -> tuple[Param | Allocation, ...]:
-        return *self.params, *self.allocations
 
 
 @cache

@@ -49,7 +49,7 @@ class Summary:
             self._log.add(finding)
         if isinstance(outcome, KernelError):
             self.failures += 1
-            if self._keeps_runs:
+            if self._keeps_runs and isinstance(outcome.run, Run):
                 self.first_failed = self.first_failed or outcome.run
             return
         self.engines[outcome.engine] += 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 from optimumai.kernels import ir
 from optimumai.kernels.diagnostics.findings import Finding, KernelError, Unsupported
+from optimumai.kernels.diagnostics.spans import users_line
 from optimumai.kernels.frontends.compiling import compile_kernel, front_end_of
 from optimumai.kernels.geometry import Geometry, Sizes, invalid_launch
 from optimumai.kernels.sim import IOReport, Observer, Settings, Simulation, simulate
@@ -20,6 +20,7 @@ from optimumai.kernels.sim.memory.host_arrays import as_host
 
 if TYPE_CHECKING:
     from optimumai.kernels.timing import Estimate, Gpu
+    from optimumai.report import html
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,16 +33,16 @@ class Run(Simulation):
 
         return timing.estimate(self, gpu, **options)
 
-    def to_html(self, path: str | os.PathLike[str] | None = None, **options: Any) -> str:
+    def to_html(self, path: html.Destination = None, **options: Unpack[html.Options]) -> str:
         """The run as one page that needs no network."""
         from optimumai.report import html
 
-        return html.run_page(self, path, **options)
+        return html.picture(self, **options).to_html(path)
 
     def _repr_html_(self) -> str:
         from optimumai.report import html
 
-        return html.run_fragment(self)
+        return html.picture(self)._repr_html_()
 
     def __repr__(self) -> str:
         shape = f"{self.geometry.grid_size:,} x {self.geometry.block_size:,} threads"
@@ -140,7 +141,7 @@ def launch(
             raise KernelError(run.findings, run.output, run)
     except KernelError as error:
         # The findings name the learner's line; a traceback through the simulator would only bury it.
-        error.locate(*_caller())
+        error.locate(*users_line())
         raise error.with_traceback(None) from None
     return run
 
@@ -171,11 +172,3 @@ def _program(
             program, warnings=[replace(finding, severity="warning") for finding in unsupported.findings]
         )
     return BoundKernel.of(*compiled)
-
-
-def _caller() -> tuple[str, int]:
-    """The nearest frame outside this package: the learner's call."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "optimumai":
-        frame = frame.f_back
-    return frame.f_code.co_filename, frame.f_lineno

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TypedDict, Unpack
+from typing import TypedDict
 
 from optimumai.kernels.sim import Simulation
 from optimumai.report.html import charts, counters
@@ -18,7 +18,7 @@ from optimumai.report.html.rendering import Destination, Fragment, fragment, pag
 from optimumai.report.html.subjects import Graded, Subject, run_of
 from optimumai.report.html.views import Detail, RunView, graded_run
 
-__all__ = ["picture", "run_fragment", "run_page", "side_by_side"]
+__all__ = ["picture", "side_by_side"]
 
 
 class Options(TypedDict, total=False):
@@ -115,11 +115,3 @@ def side_by_side(
     if isinstance(labels, str) or len(labels) != 2:
         raise ValueError(f"labels must be two names, one for each run, not {labels!r}")
     return SideBySide(runs, (str(labels[0]), str(labels[1])), Detail(None, gpu, timeline))
-
-
-def run_page(run: Simulation, path: Destination = None, **options: Unpack[Options]) -> str:
-    return picture(run, **options).to_html(path)
-
-
-def run_fragment(run: Simulation) -> str:
-    return picture(run)._repr_html_()

@@ -167,8 +167,8 @@ def test_torch_tensors_are_updated_in_place():
         assert x.T.flatten().tolist() == [0, 2, 4, 6, 8, 10]
 
 
-def test_the_error_is_also_in_sim():
-    assert sim.KernelError is KernelError
+def test_launch_is_also_in_sim():
+    assert (sim.launch, sim.KernelError) == (launch, KernelError)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

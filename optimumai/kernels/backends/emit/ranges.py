@@ -17,7 +17,7 @@ import numpy as np
 from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.program import refuse_unknown
 from optimumai.kernels.ir.analysis import assigned_in, statements_in
-from optimumai.kernels.ir.effects import Jump
+from optimumai.kernels.ir.nodes import Jump
 
 
 class Interval(NamedTuple):

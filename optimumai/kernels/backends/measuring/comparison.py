@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optimumai import __version__
+from optimumai.about import __version__
 from optimumai.kernels.backends import drivers
 from optimumai.kernels.backends.detection import require, status
 from optimumai.kernels.backends.drivers import driver, triton_backend

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import optimumai
+from optimumai import about
 from optimumai.kernels.grading.errors import ChallengeError, KeyTypes, check_table, located, read_text
 
 FORMAT = 1
 MANIFEST = "challenge.toml"
-PACKAGE = Path(optimumai.__file__).parent
+PACKAGE = Path(about.PACKAGE)
 # A wheel carries the challenges inside the package; a clone has them beside it.
 BUILT_IN = (PACKAGE if any(PACKAGE.glob(f"challenges/*/{MANIFEST}")) else PACKAGE.parent) / "challenges"
 _REQUIRED: KeyTypes = {

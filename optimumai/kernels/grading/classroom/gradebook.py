@@ -12,7 +12,7 @@ from dataclasses import asdict
 from html import escape
 from pathlib import Path
 
-from optimumai import __version__
+from optimumai.about import __version__
 from optimumai.kernels.grading.classroom.assignment import AssignedChallenge, Assignment
 from optimumai.kernels.grading.classroom.job import Marks
 from optimumai.kernels.grading.classroom.marking import Mark

@@ -23,7 +23,7 @@ from queue import SimpleQueue
 from subprocess import PIPE, Popen
 from tempfile import TemporaryDirectory
 
-from optimumai import __version__
+from optimumai.about import __version__
 from optimumai.kernels.grading.challenges.catalog import BUILT_IN, PACKAGE, read_entry
 from optimumai.kernels.grading.challenges.challenge import Challenge
 from optimumai.kernels.grading.classroom.assignment import MarkingRules, files_of

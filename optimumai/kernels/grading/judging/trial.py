@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import traceback
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-import optimumai
+from optimumai.about import PACKAGE
 from optimumai.kernels.diagnostics.findings import Finding, KernelError, Kind
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.compiling import front_end_of
@@ -203,9 +202,8 @@ def learners_code(what: str, kind: Kind, hint: str = "") -> Iterator[None]:
 
         if isinstance(error, BackendError):
             raise
-        package = os.path.dirname(optimumai.__file__) + os.sep
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [f for f in frames if not f.filename.startswith(package) and "contextlib" not in f.filename]
+        theirs = [f for f in frames if not f.filename.startswith(PACKAGE) and "contextlib" not in f.filename]
         span = Span(theirs[0].filename, theirs[0].lineno or 0, text=theirs[0].line or "") if theirs else None
         message = f"{what} raised {type(error).__name__}: {error}"
         raise KernelError([Finding.at(span, kind, message, hint)]) from None

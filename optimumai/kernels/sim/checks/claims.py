@@ -10,8 +10,8 @@ from collections.abc import Collection, Hashable, Mapping
 
 import numpy as np
 
+from optimumai.kernels.sim import cellmap
 from optimumai.kernels.sim.events import Access
-from optimumai.kernels.sim.memory import cellmap
 
 MAX_PATTERNS = 64
 FLAGS_PER_CLAIM = 4

@@ -6,10 +6,10 @@ from collections import defaultdict
 
 import numpy as np
 
+from optimumai.kernels.sim import cellmap
 from optimumai.kernels.sim.counters.records import LEAST_TILE_BYTES, ArrayRecord
 from optimumai.kernels.sim.events import Access
 from optimumai.kernels.sim.lanes import spread
-from optimumai.kernels.sim.memory import cellmap
 from optimumai.kernels.sim.memory.allocations import Array
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from optimumai.kernels import ir
-from optimumai.kernels.ir.effects import Jump
+from optimumai.kernels.ir.nodes import Jump
 from optimumai.kernels.sim.lockstep.compiler import Closure, ClosureCompiler, handles
 from optimumai.kernels.sim.lockstep.expressions import splitter
 from optimumai.kernels.sim.lockstep.frame import NOBODY, Frame, Reconvergence, Slots

@@ -9,8 +9,8 @@ import numpy as np
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.geometry import Dim3, Geometry
 from optimumai.kernels.ir.analysis import Facts
-from optimumai.kernels.ir.effects import Jump
 from optimumai.kernels.ir.intrinsics import Ints
+from optimumai.kernels.ir.nodes import Jump
 from optimumai.kernels.sim.faults import Handover
 from optimumai.kernels.sim.garbage import Garbage, Use
 from optimumai.kernels.sim.lanes import Chunk, Lanes, spread

@@ -14,8 +14,8 @@ import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.ir.analysis import assigned_in, statements_in
-from optimumai.kernels.ir.effects import Jump
 from optimumai.kernels.ir.intrinsics import SHUFFLES
+from optimumai.kernels.ir.nodes import Jump
 from optimumai.kernels.timing.compiler import instructions as isa
 from optimumai.kernels.timing.compiler import passes
 from optimumai.kernels.timing.compiler.expressions import READER, Expressions, Variables

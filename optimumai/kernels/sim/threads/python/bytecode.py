@@ -13,13 +13,13 @@ from types import CodeType, FrameType
 
 import numpy as np
 
+from optimumai.about import PACKAGE
 from optimumai.kernels.diagnostics.spans import LIBRARY, Span
 from optimumai.kernels.sim.threads.python.endless import jumps_back, place_of, plain_loops
 
-_PACKAGE = os.path.dirname(os.path.dirname(LIBRARY))
 _NOT_THE_LEARNERS = (
-    os.path.join(_PACKAGE, "kernels", ""),
-    os.path.join(_PACKAGE, "cuda", "dispatcher.py"),  # the rest of that package holds kernels
+    os.path.join(PACKAGE, "kernels", ""),
+    os.path.join(LIBRARY, "dispatcher.py"),  # the rest of that package holds kernels
     os.path.join(os.path.dirname(np.__file__), ""),
 )
 _PART_OF_A_RETURN = ("LOAD_CONST", "RETURN_VALUE", "RETURN_CONST", "POP_TOP", "POP_ITER", "SWAP", "NOP")

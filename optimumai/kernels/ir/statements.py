@@ -1,0 +1,263 @@
+"""The IR's statements, each with its effects, and the kernel that holds them."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from optimumai.kernels.diagnostics.languages import DialectName
+from optimumai.kernels.diagnostics.spans import Span
+from optimumai.kernels.ir.intrinsics import AtomicOp, BlockVote, WarpKind
+from optimumai.kernels.ir.nodes import (
+    ArrayExpr,
+    ArrayVar,
+    Block,
+    Effects,
+    Element,
+    Expr,
+    MemoryAccess,
+    Node,
+    Stmt,
+    Var,
+)
+
+
+def _if_any(target: Var | None) -> tuple[Var, ...]:
+    return () if target is None else (target,)
+
+
+class Assign(Stmt):
+    target: Var
+    value: Expr
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(assigns=(self.target,))
+
+
+class Bind(Stmt):
+    target: ArrayVar
+    value: ArrayExpr
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(assigns=(self.target,))
+
+
+class Forget(Stmt):
+    """Code that runs again begins afresh: this variable is unset, or this local array's `contents` are garbage.
+    Only the checks care, so it needs no code on a GPU."""
+
+    variable: Var | ArrayVar
+    span: Span
+    contents: bool = False
+
+    def declare(self) -> Effects:
+        return Effects(assigns=() if self.contents else (self.variable,))
+
+
+class Store(Stmt):
+    element: Element
+    value: Expr
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(access=MemoryAccess("store", self.element))
+
+
+class VectorLoad(Stmt):
+    """Neighbouring, aligned elements from `element` on, in one access."""
+
+    targets: tuple[Var, ...]
+    element: Element
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(assigns=self.targets, access=MemoryAccess("load", self.element, len(self.targets)))
+
+
+class VectorStore(Stmt):
+    element: Element
+    values: tuple[Expr, ...]
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(access=MemoryAccess("store", self.element, len(self.values)))
+
+
+class Atomic(Stmt):
+    target: Var | None  # receives the old value
+    op: AtomicOp
+    element: Element
+    arguments: tuple[Expr, ...]  # of the element's dtype; for `cas`, the expected value and then the new one
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(assigns=_if_any(self.target), access=MemoryAccess("atomic", self.element))
+
+
+class If(Stmt):
+    condition: Expr
+    then: Block
+    otherwise: Block
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(blocks=(self.then, self.otherwise))
+
+
+class While(Stmt):
+    condition: Expr
+    body: Block
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(blocks=(self.body,), ends=("break", "continue"))
+
+
+class For(Stmt):
+    """A loop over `range`. All int64; the bounds are evaluated once, and the body never assigns `target`."""
+
+    target: Var
+    start: Expr
+    stop: Expr
+    step: Expr
+    body: Block
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(assigns=(self.target,), blocks=(self.body,), ends=("break", "continue"))
+
+
+class Break(Stmt):
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(jump="break")
+
+
+class Continue(Stmt):
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(jump="continue")
+
+
+class Call(Stmt):
+    """An inlined helper. Its arguments and result are ordinary assignments."""
+
+    name: str
+    body: Block
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(blocks=(self.body,), ends=("return",))
+
+
+class Return(Stmt):
+    """Leaves the innermost `Call`, or else ends the thread."""
+
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(jump="return")
+
+
+class Barrier(Stmt):
+    scope: Literal["block", "grid"]
+    span: Span
+    vote: BlockVote | None = None  # over `predicate` (bool), into `target` (an integer)
+    predicate: Expr | None = None
+    target: Var | None = None
+
+    def declare(self) -> Effects:
+        return Effects(assigns=_if_any(self.target), meets=self.scope, orders_memory=True)
+
+
+class Warp(Stmt):
+    """An operation among the lanes that `mask` names (None: the whole warp). `mask`, `lane`, `width` are int64."""
+
+    kind: WarpKind
+    span: Span
+    target: Var | None = None
+    value: Expr | None = None  # the value shuffled or matched, or the predicate (bool) voted on
+    lane: Expr | None = None  # the source lane, the distance, or the bits to flip
+    mask: Expr | None = None
+    width: Expr | None = None
+
+    def declare(self) -> Effects:
+        return Effects(assigns=_if_any(self.target), meets="warp", orders_memory=self.kind == "sync")
+
+
+class Fence(Stmt):
+    scope: Literal["block", "device"]
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(orders_memory=True)
+
+
+class Formatted(Node):
+    value: Expr
+    spec: str = ""  # as after the colon in an f-string
+
+
+class Print(Stmt):
+    parts: tuple[str | Formatted, ...]  # separators and the line's end are among the strings
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(prints=True)
+
+
+class Assert(Stmt):
+    condition: Expr
+    message: tuple[str | Formatted, ...]
+    span: Span
+
+    def declare(self) -> Effects:
+        return Effects(may_fail=True)
+
+
+# The kernel
+
+
+class Param(Node):
+    """One array or number among the launch's arguments, or an array that the kernel captured."""
+
+    variable: Var | ArrayVar
+    label: str  # what findings and reports call it: `a` for `inp["a"]`
+    space: Literal["global", "constant"] = "global"
+
+
+class Allocation(Node):
+    """A C-contiguous shared or local array. All with no shape begin at the block's dynamic shared memory."""
+
+    variable: ArrayVar
+    label: str
+    space: Literal["shared", "local"]
+    shape: tuple[int, ...] | None
+    span: Span
+    filled: bool = False  # a list: the kernel writes every cell before it can read one
+
+
+class Source(Node):
+    """The text of the kernel or of one of its helpers, for listings."""
+
+    name: str
+    file: str
+    first_line: int
+    text: str
+
+
+class Kernel(Node):
+    name: str
+    dialect: DialectName
+    params: tuple[Param, ...]
+    allocations: tuple[Allocation, ...]
+    body: Block
+    span: Span
+    sources: tuple[Source, ...] = ()
+
+    @property
+    def declarations(self) -> tuple[Param | Allocation, ...]:
+        return *self.params, *self.allocations
