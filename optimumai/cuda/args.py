@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.cuda.cudadrv.allocations import allocate, memory_from, require_contiguous
+from optimumai.cuda.cudadrv.allocations import allocate, follow, require_contiguous
 from optimumai.cuda.cudadrv.devicearray import DeviceNDArray, DeviceNDArrayBase, is_cuda_array, ndarray_of
 from optimumai.kernels.frontends.python.numba import types
 from optimumai.kernels.sim.memory.allocations import owner_of
@@ -88,8 +88,9 @@ def follow_pointers(signature: types.Signature, args: tuple[object, ...]) -> tup
     followed = list(args)
     for position, (kind, arg) in enumerate(zip(signature.args, args, strict=False)):
         if isinstance(kind, types.CPointer) and isinstance(arg, int | np.integer):
-            memory, dtype = memory_from(int(arg)), kind.dtype.numpy
-            followed[position] = DeviceNDArray.over(np.ndarray(memory.size // dtype.itemsize, dtype, memory))
+            (memory, offset), dtype = follow(int(arg)), kind.dtype.numpy
+            length = (memory.size - offset) // dtype.itemsize
+            followed[position] = DeviceNDArray.over(np.ndarray(length, dtype, memory, offset))
     return tuple(followed)
 
 

@@ -156,6 +156,12 @@ def test_the_array_interface_leads_back_to_simulated_memory_only():
         cuda.as_cuda_array(np.zeros(2))
 
 
+def test_an_interface_may_have_negative_strides():
+    backwards = cuda.to_device(np.arange(6))[4::-2]
+    again = cuda.from_cuda_array_interface(backwards.__cuda_array_interface__)
+    assert [again[k] for k in range(3)] == [4, 2, 0]
+
+
 def test_a_cpu_tensor_stands_in_for_a_gpu_one():
     torch = pytest.importorskip("torch")
     source, target = torch.arange(8.0), torch.zeros(8)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import optimumai
-from optimumai import graph
+from optimumai import cuda, graph
 from optimumai.kernels import launch
 
 RNG = np.random.default_rng(0)
@@ -180,3 +180,7 @@ def test_an_operator_runs_at_once_on_real_arrays_but_not_on_those_of_a_finished_
     for use in (graph.relu, np.exp):
         with pytest.raises(graph.GraphError, match="kept from another call"):
             use(kept[0])
+
+
+def test_a_simulated_device_array_runs_on_the_simulator():
+    assert graph.compile(lambda x: x + 1)(cuda.to_device(np.arange(3.0))).tolist() == [1, 2, 3]

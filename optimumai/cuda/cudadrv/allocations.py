@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from optimumai.cuda.errors import CudaAPIError, NotSimulated
 from optimumai.kernels.geometry import Sizes
-from optimumai.kernels.runtime.device import DEVICE, InvalidPointer, OutOfMemory
+from optimumai.kernels.runtime.device import DEVICE, DevicePointer, InvalidPointer, OutOfMemory
 from optimumai.kernels.sim.memory.allocations import mark_written, owner_of, unwritten
 
 Order = Literal["C", "F"]
@@ -44,13 +44,11 @@ def allocate(
     return np.ndarray(shape, dtype, memory, 0, strides)
 
 
-def memory_from(address: int) -> np.ndarray:
-    """The bytes from a device array's pointer to the end of its allocation."""
+def follow(address: int) -> DevicePointer:
     try:
-        allocation, offset = DEVICE.follow(address)
+        return DEVICE.follow(address)
     except InvalidPointer as error:
         raise NotSimulated(f"{error}; a real GPU's memory is not supported") from None
-    return allocation[offset:]
 
 
 def described_by(interface: dict[str, Any]) -> np.ndarray:
@@ -60,9 +58,10 @@ def described_by(interface: dict[str, Any]) -> np.ndarray:
     shape, dtype = interface["shape"], interface["typestr"]
     if 0 in shape:
         return np.empty(shape, dtype)
-    if not (memory := memory_from(address := interface["data"][0])).size:
+    allocation, offset = follow(address := interface["data"][0])
+    if offset == allocation.size:
         raise NotSimulated(f"no simulated device array is at {address:#x}: it is null, or has been freed")
-    return np.ndarray(shape, dtype, memory, 0, interface.get("strides"))
+    return np.ndarray(shape, dtype, allocation, offset, interface.get("strides"))
 
 
 def copy(target: np.ndarray, source: np.ndarray) -> None:

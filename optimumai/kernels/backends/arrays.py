@@ -99,7 +99,7 @@ def on_gpu(value: object) -> GpuArray | None:
         strides = tuple(stride * dtype.itemsize for stride in value.stride())
         return GpuArray(value.data_ptr(), dtype, tuple(value.shape), strides, value)
     interface = getattr(value, "__cuda_array_interface__", None)
-    if interface is None:
+    if interface is None or hasattr(type(value), "__simulated_array__"):
         return None
     named = getattr(value, "dtype", None)
     dtype = named if isinstance(named, np.dtype) else np.dtype(interface["typestr"])

@@ -44,18 +44,17 @@ def run_plan(
 ) -> list[np.ndarray]:
     """The arrays of `results`. Any other that is not `given` lasts only from its first launch to its last."""
     memory = dict(given)
-    last_use = {buffer: planned for planned in plan for buffer in planned.buffers if buffer not in results}
+    last_use = {buffer: k for k, it in enumerate(plan) for buffer in it.buffers if buffer not in results}
 
     def array(buffer: B) -> np.ndarray:
         if buffer not in memory:
             memory[buffer] = execution.device.allocate(buffer.shape, buffer.dtype)
         return memory[buffer]
 
-    for planned in plan:
-        kernel, grid, block, buffers = planned
+    for position, (kernel, grid, block, buffers) in enumerate(plan):
         execution.launch(kernel, grid, block, list(map(array, buffers)), **options)
         for buffer in set(buffers):
-            if last_use.get(buffer) is planned:
+            if last_use.get(buffer) == position:
                 del memory[buffer]
     return list(map(array, results))
 

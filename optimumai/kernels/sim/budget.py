@@ -63,9 +63,9 @@ def straight_runs(block: ir.Block) -> Iterator[list[ir.Stmt]]:
 
 def work_of(nodes: Sequence[ir.Node]) -> Work:
     """Describe straight-line statements, or an expression."""
-    priced = [each for node in nodes for each in _always_evaluated(node) if PRICES[type(each)]]
-    operations = tuple(node for node in priced if node.effects.flops)
-    return Work(tuple(nodes), operations, sum(PRICES[type(node)] for node in priced))
+    evaluated = [each for node in nodes for each in _always_evaluated(node)]
+    steps = sum(PRICES[type(node)] for node in evaluated)
+    return Work(tuple(nodes), tuple(node for node in evaluated if node.effects.flops), steps)
 
 
 def _always_evaluated(node: ir.Node) -> Iterator[ir.Node]:

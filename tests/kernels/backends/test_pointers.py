@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from optimumai import cuda
 from optimumai.kernels import backends, launch
 from tests.kernels.backends.compiling import compile_with_numba, compile_with_nvrtc
 from tests.kernels.ir.pointer_kernels import BEFORE_THE_START, KERNELS, REALIGNED, arguments
@@ -46,3 +47,30 @@ def test_a_pointer_reaches_back_into_an_argument_that_overlaps(backend):
 )
 def test_the_c_is_what_one_would_write(name, line):
     assert line in backends.generate(KERNELS[name], 1, 32, arguments())
+
+
+@cuda.jit
+def in_pairs(a, out):
+    i = cuda.grid(1)
+    out[i] = a[1:9].view(np.float64)[i]
+
+
+@cuda.jit
+def in_pairs_by_turns(a, out):
+    i = cuda.grid(1)
+    pairs = a[1:3].view(np.float64)
+    for k in range(i):
+        pairs = a[3 + 2 * k : 5 + 2 * k].view(np.float64)
+    out[i] = pairs[0]
+
+
+@pytest.mark.parametrize("kernel", [in_pairs, in_pairs_by_turns])
+def test_so_is_a_view_of_a_wider_type(backend, kernel):
+    a, out = np.arange(16, dtype=np.float32)[1:], np.zeros(4)
+    launch(kernel, 1, 4, (a, out), backend)
+    np.testing.assert_array_equal(out, a[1:9].view(np.float64))
+
+
+@pytest.mark.parametrize("compiler", [compile_with_nvrtc, compile_with_numba])
+def test_nvidias_compilers_accept_such_a_view(compiler):
+    assert compiler(in_pairs_by_turns, 1, 4, (np.zeros(16, np.float32)[1:], np.zeros(4)))

@@ -264,6 +264,18 @@ def test_so_does_every_pass_after_lowering(reader, kind):
         AFTER_LOWERING[reader](program)
 
 
+class Dot(ir.Stmt):
+    span: Span
+
+    def declare(self):
+        return ir.Effects(meets="warp", flops=ir.Flops(8, F32, self.span))
+
+
+def test_declared_flops_count_whatever_a_statement_costs_the_simulator(monkeypatch):
+    monkeypatch.setitem(PRICES, Dot, 0)
+    assert work_of([dot := Dot(here())]).operations == (dot,)
+
+
 def test_liveness_follows_declared_effects_and_refuses_what_they_leave_open():
     assert Liveness((Prefetch(K, here()), Leave(here()), result(X))).at_entry == {"k"}
     assert Liveness((INVENTED[Clock], INVENTED[Reversed])).at_entry == {"a", "out"}

@@ -50,3 +50,8 @@ def test_its_estimate_is_the_sum_over_its_launches():
     assert (total.launches, total.bytes, total.l2_bytes) == (5, 5 * one.dram_bytes, 5 * one.l2_bytes)
     assert (total.flops, total.cycles) == (5 * one.flops, 5 * one.cycles)
     assert total.seconds == pytest.approx(5 * one.seconds)
+
+
+def test_one_launch_may_stand_in_a_plan_twice():
+    (result,) = run_plan(CHAIN[:2] + CHAIN[1:2], Execution(Device()), GIVEN, [Named(2)])
+    assert set(result) == {4}

@@ -86,7 +86,8 @@ def restrided(
             f"a {dtype} field of the record type {view.dtype} is not aligned, and a GPU cannot load it",
             "Make the record type with np.dtype([...], align=True).",
         )
-    if view.is_pointer:  # it may lie at any byte
+    if view.is_pointer or not _cancelled(_bytes(view, offset), dtype.itemsize):
+        # The new elements need not lie a whole number of them from the old pointer.
         view, offset = pointer(view, dtype, offset), ZERO
     plain = contiguous(_cast(view.root.pointer, dtype), shape, view.root.aligned)
     steps = tuple(_divided(stride, dtype.itemsize) for stride in strides)
