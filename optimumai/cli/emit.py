@@ -15,13 +15,13 @@ import click
 import numpy as np
 
 from optimumai.cli import options
-from optimumai.kernels.backends.arrays import dense_strides
 from optimumai.kernels.backends.launching import generated
 from optimumai.kernels.backends.specialise import Generated
 from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
 from optimumai.kernels.geometry import Geometry, Sizes
 from optimumai.kernels.grading.judging.trial import Submission
 from optimumai.kernels.grading.workbench import KernelWorkbench
+from optimumai.kernels.ir.views import dense_strides
 
 _ARRAY = re.compile(r"(\w+)\[(\d{1,18}(?:,\d{1,18})*)\]")
 _EXAMPLE = "--grid 4 --block 256 --arg 'float32[1000]' --arg 2.5"

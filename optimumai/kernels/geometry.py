@@ -30,6 +30,10 @@ class Dim3(NamedTuple):
     y: int = 1
     z: int = 1
 
+    @property
+    def rank(self) -> int:
+        return 3 if self.z > 1 else 2 if self.y > 1 else 1
+
     def unflatten(self, flat: Id) -> tuple[Id, Id, Id]:
         """The x, y and z of a flat id (an int or an array); x runs fastest."""
         return flat % self.x, flat // self.x % self.y, flat // (self.x * self.y)

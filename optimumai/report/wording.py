@@ -14,7 +14,7 @@ def launch_shape(geometry: Geometry, times: str = "x", between: str = " of ") ->
     """Such as "4 blocks of 16 x 16 threads"."""
     parts = []
     for sizes, noun in ((geometry.grid, "block"), (geometry.block, "thread")):
-        used = sizes[: 3 if sizes.z > 1 else 2 if sizes.y > 1 else 1]
+        used = sizes[: sizes.rank]
         parts.append(f" {times} ".join(f"{size:,}" for size in used) + f" {noun}{'s' * (used != (1,))}")
     return between.join(parts)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,6 +19,7 @@ from optimumai.kernels.runtime.device import Device
 from optimumai.kernels.runtime.execution import Execution
 from optimumai.kernels.runtime.launch import Options
 from optimumai.kernels.runtime.plan import PlannedLaunch, run_plan
+from optimumai.kernels.sim.memory.host_arrays import as_tensor
 
 if TYPE_CHECKING:
     from optimumai.graph.running.gpu import GpuRunner
@@ -98,7 +98,7 @@ class Program:
             programs.append(self)
         results = self._simulate(arrays) if backend == "sim" else self._on_gpu.run(arrays, backend, example)
         if type(example).__module__.startswith("torch") and isinstance(results[0], np.ndarray):
-            return list(map(_to_torch, results))
+            return list(map(as_tensor, results))
         return results
 
     @cached_property
@@ -117,9 +117,3 @@ class Program:
 
     def _repr_html_(self) -> str:
         return self.graph._repr_html_()
-
-
-def _to_torch(array: np.ndarray) -> object:
-    torch = sys.modules["torch"]
-    # As integers, since PyTorch does not know ml_dtypes.
-    return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))

@@ -11,7 +11,6 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import ml_dtypes  # noqa: F401 - teaches np.dtype the names of the narrow floats
 import numpy as np
@@ -19,9 +18,10 @@ from numpy.lib.array_utils import byte_bounds
 
 from optimumai.kernels.backends.drivers import driver
 from optimumai.kernels.backends.errors import BackendError
+from optimumai.kernels.ir.views import dense_strides
 from optimumai.kernels.sim.memory.allocations import owner_of
+from optimumai.kernels.sim.memory.arguments import ALIGNMENT, overlapping
 
-ALLOCATION_ALIGNMENT = 256
 Allocate = Callable[[int], tuple[int, object]]  # bytes -> the address, and the object that keeps it allocated
 
 
@@ -82,10 +82,6 @@ class GpuArray:
         return np.ndarray(self.shape, self.dtype, spanned, self.address - low, self.strides)
 
 
-def dense_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
-    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
 def on_gpu(value: object) -> GpuArray | None:
     """`value` as a `GpuArray` over the same memory, if it is an array on the GPU."""
     if isinstance(value, GpuArray):
@@ -108,28 +104,17 @@ def on_gpu(value: object) -> GpuArray | None:
     return GpuArray(address or 0, dtype, shape, strides, value, not read_only)
 
 
-def with_gpu_arrays(value: Any) -> Any:
-    """A launch's arguments, with other libraries' device arrays as `GpuArray`s."""
-    if isinstance(value, np.ndarray | int | float):
-        return value
-    if isinstance(value, dict):
-        return {key: with_gpu_arrays(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map(with_gpu_arrays, value))
-    return on_gpu(value) or value
-
-
 def upload(arrays: Sequence[np.ndarray], allocate: Allocate, copy: bool = True) -> list[GpuArray]:
     """Place `arrays` on the GPU. Those that overlap share one allocation."""
     placed: dict[int, GpuArray] = {}
-    for low, high, members in _overlapping(arrays):
+    for members, low, high in overlapping(arrays):
         if len(members) == 1 and not _addressable(arrays[members[0]]):
             packed = arrays[members[0]]
             (plain,) = upload([np.array(packed, packed.dtype.newbyteorder("="), order="C")], allocate, copy)
             placed[members[0]] = replace(plain, writeable=packed.flags.writeable)
             continue
         # The simulator counts sectors as if each allocation began on a 256-byte boundary, as it does on a GPU.
-        shift = (low - _allocation_start(arrays[members[0]])) % ALLOCATION_ALIGNMENT
+        shift = (low - _allocation_start(arrays[members[0]])) % ALIGNMENT
         start, owner = allocate(max(shift + high - low, 1))
         if copy:
             driver.upload(start + shift, low, high - low)
@@ -152,18 +137,6 @@ def download(host: np.ndarray, array: GpuArray) -> None:
         driver.download(host.ctypes.data, array.address, host.nbytes)
     else:
         host[...] = array.get()
-
-
-def _overlapping(arrays: Sequence[np.ndarray]) -> list[tuple[int, int, list[int]]]:
-    groups: list[tuple[int, int, list[int]]] = []
-    spans = [byte_bounds(array) if array.size else (array.ctypes.data,) * 2 for array in arrays]
-    for position in sorted(range(len(arrays)), key=spans.__getitem__):
-        low, high = spans[position]
-        if groups and low < groups[-1][1]:
-            groups[-1] = (groups[-1][0], max(high, groups[-1][1]), [*groups[-1][2], position])
-        else:
-            groups.append((low, high, [position]))
-    return groups
 
 
 def _addressable(array: np.ndarray) -> bool:

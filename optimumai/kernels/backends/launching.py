@@ -20,6 +20,7 @@ from optimumai.kernels.backends.prepared import Args, GpuLaunch, generated
 from optimumai.kernels.backends.specialise import LANGUAGES
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.geometry import Geometry, Sizes
+from optimumai.kernels.ir.views import dense_strides
 from optimumai.kernels.sim.memory.allocations import mark_written
 from optimumai.kernels.sim.memory.host_arrays import as_host
 
@@ -90,14 +91,14 @@ def generate(
 
 def to_gpu(array: object, backend: str = "gpu") -> GpuArray:
     """A NumPy array's copy on the GPU. An array that is there already is not copied."""
-    array = as_host(array, keep_gpu=True)
-    return arrays.on_gpu(array) or arrays.upload([np.asarray(array)], _allocator(backend))[0]
+    found = as_host(array, arrays.on_gpu)
+    return arrays.on_gpu(found) or arrays.upload([np.asarray(found)], _allocator(backend))[0]
 
 
 def empty(shape: Sequence[int], dtype: DTypeLike = np.float32, backend: str = "gpu") -> GpuArray:
     kind = np.dtype(dtype)
     address, owner = _allocator(backend)(max(1, math.prod(shape) * kind.itemsize))
-    return GpuArray(address, kind, tuple(shape), arrays.dense_strides(shape, kind.itemsize), owner)
+    return GpuArray(address, kind, tuple(shape), dense_strides(shape, kind.itemsize), owner)
 
 
 def _allocator(backend: str) -> arrays.Allocate:

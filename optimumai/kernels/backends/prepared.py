@@ -157,7 +157,7 @@ def _double(ctx: Any, values: np.ndarray) -> None:
 
 
 def _compiled(kernel: object, geometry: Geometry, args: Args) -> tuple[ir.Kernel, tuple[Any, ...]]:
-    result = compile_kernel(kernel, arrays.with_gpu_arrays(as_host(tuple(args), keep_gpu=True)), geometry)
+    result = compile_kernel(kernel, as_host(tuple(args), arrays.on_gpu), geometry)
     compiled, arguments = result.kernel, result.arguments
     check_launch(compiled, geometry)
     facts = facts_of(compiled)

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from optimumai.kernels import ir
 from optimumai.kernels.backends.arrays import GpuArray
 from optimumai.kernels.backends.emit.cuda_c import cuda_source
-from optimumai.kernels.backends.emit.lowering import lower, rank
+from optimumai.kernels.backends.emit.lowering import lower
 from optimumai.kernels.backends.emit.narrowing import narrow
 from optimumai.kernels.backends.emit.numba_python import numba_source
 from optimumai.kernels.backends.emit.program import VECTOR_BYTES, Layout, LoweredProgram, Slot
@@ -43,7 +43,7 @@ _SOURCES: WeakKeyDictionary[LoweredProgram, dict[Hashable, Generated]] = WeakKey
 def specialise(kernel: ir.Kernel, geometry: Geometry, args: Sequence[Argument], language: str) -> Generated:
     """`args` match the kernel's parameters."""
     programs = _PROGRAMS.setdefault(kernel, {})
-    key = layouts_of(kernel, args), geometry.block, rank(geometry.grid)
+    key = layouts_of(kernel, args), geometry.block, geometry.grid.rank
     if key not in programs:
         programs[key] = lower(kernel, *key)
     program, sources = programs[key], _SOURCES.setdefault(programs[key], {})

@@ -19,7 +19,7 @@ from optimumai.kernels.grading.judging.trial import HostFunction, Submission, on
 from optimumai.kernels.grading.tasks.data import OperandValue, is_float
 from optimumai.kernels.grading.tasks.formula import Dimensions
 from optimumai.kernels.grading.tasks.task import Task
-from optimumai.kernels.sim.memory.host_arrays import DLPACK_CPU, as_host
+from optimumai.kernels.sim.memory.host_arrays import DLPACK_CPU, as_host, as_tensor
 
 DEFAULT_MAX = {1: 2100, 2: 300, 3: 70}  # by the number of symbols, so that a case stays small
 DEFAULT_BLOCK = 64
@@ -150,13 +150,7 @@ def _converter(arrays: str | Converter) -> Converter:
     check_choice("array library", arrays, LIBRARIES)
     module, function = LIBRARIES[arrays]
     library = import_module(module)
-
-    def convert(array: np.ndarray) -> object:
-        if arrays == "torch" and array.dtype.name == "bfloat16":  # NumPy's DLPack lacks it
-            return library.from_dlpack(array.view(np.int16)).view(library.bfloat16)
-        return getattr(library, function)(array)
-
-    return convert
+    return as_tensor if arrays == "torch" else getattr(library, function)
 
 
 def _to_numpy(value: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 
 from optimumai.kernels import ir
 from optimumai.kernels.ir.nodes import Jump
+from optimumai.kernels.ir.trees import mentions
 
 
 def base_of(array: ir.ArrayExpr) -> ir.ArrayVar:
@@ -44,7 +45,7 @@ def assigned_in(*statements: ir.Stmt) -> set[str]:
 
 
 def names_in(*nodes: ir.Node) -> set[str]:
-    return {node.name for node in ir.walk(*nodes) if isinstance(node, ir.Var | ir.ArrayVar)}
+    return set(mentions(*nodes))
 
 
 class Facts:

@@ -7,6 +7,7 @@ here: only an access can be at fault.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Generic, NamedTuple, TypeVar
@@ -98,3 +99,8 @@ class View(NamedTuple, Generic[Root, Number]):
 
 def subscript(on: Arithmetic[Number], index: Number, extent: Number, wraps: bool) -> Subscript[Number]:
     return Subscript(index, on.multiply(extent, on.constant(-1)) if wraps else on.constant(0), extent)
+
+
+def dense_strides(shape: Sequence[int], step: int) -> tuple[int, ...]:
+    """Of a C-contiguous array whose neighbours lie `step` apart."""
+    return tuple(step * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

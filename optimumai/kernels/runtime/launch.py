@@ -127,9 +127,7 @@ def launch(
         if backend != "sim":
             from optimumai.kernels import backends
 
-            return GpuRun(
-                backends.run(backend, kernel, geometry, as_host(tuple(args), keep_gpu=True)), geometry
-            )
+            return GpuRun(backends.run(backend, kernel, geometry, args), geometry)
         max_steps = DEFAULT_MAX_STEPS if max_steps is None else max_steps
         max_bytes = DEFAULT_MAX_BYTES if max_bytes is None else max_bytes
         settings = Settings(seed, checks, max_steps, max_bytes, engine, progress)

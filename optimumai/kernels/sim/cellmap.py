@@ -53,7 +53,7 @@ def mark_sums(flags: np.ndarray, parts: list[np.ndarray]) -> None:
 
 def distinct(numbers: np.ndarray) -> np.ndarray:
     numbers = np.sort(numbers)
-    return numbers[np.append(True, numbers[1:] != numbers[:-1])]
+    return numbers[np.append(True, numbers[1:] != numbers[:-1])] if len(numbers) else numbers
 
 
 def _run_length(numbers: np.ndarray) -> int:

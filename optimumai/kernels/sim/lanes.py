@@ -268,3 +268,22 @@ class Lanes:
             value = np.where(self.bits, value, IDLE)
         value = spread(value, (self.shape[0], value.shape[1]))
         return whole_warps(value, IDLE).transpose(2, 0, 1).reshape(-1, WARP_SIZE)
+
+
+class BlockLanes:
+    """The threads of one block among some lanes, in ascending order."""
+
+    def __init__(self, lanes: Lanes, column: int) -> None:
+        self.column = column
+        mine = lanes.column[:, 0] == column if lanes.packed else np.ones(lanes.shape[0], np.bool_)
+        if lanes.bits is not None:
+            mine &= lanes.bits[:, column if lanes.bits.shape[1] > 1 else 0]
+        rows = np.flatnonzero(mine)
+        self._rows = rows[np.argsort(lanes.thread[rows, 0])] if lanes.packed else rows
+        self.threads = lanes.thread[self._rows, 0].astype(np.int16)
+
+    def of(self, value: Plain) -> np.ndarray:
+        """Their entries of a value that broadcasts to the lanes' shape."""
+        value = np.atleast_2d(value)
+        mine = value[:, self.column if value.shape[1] > 1 else 0]
+        return mine[self._rows] if len(mine) > 1 else mine.repeat(len(self._rows))

@@ -22,7 +22,7 @@ from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.ir.intrinsics import Ints
 from optimumai.kernels.sim.counters.records import SiteRecord
 from optimumai.kernels.sim.events import Access, Listener, Moved
-from optimumai.kernels.sim.lanes import Chunk, Lanes, Plain
+from optimumai.kernels.sim.lanes import BlockLanes, Chunk, Lanes, Plain
 from optimumai.kernels.sim.machine import Machine, Observer
 from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.simulation import Simulation
@@ -202,7 +202,7 @@ class Tracer(Observer):
 
         return listen if listeners else None
 
-    def _listener(self, access: Access, block: BlockTrace, part: Part) -> Listener:
+    def _listener(self, access: Access, block: BlockTrace, part: BlockLanes) -> Listener:
         site, array, memory = access.site, access.array, access.memory
         cells = part.of(access.all_cells)
         lowest = int(cells.min())
@@ -225,7 +225,7 @@ class Tracer(Observer):
 
     def branch(self, span: Span, lanes: Lanes, taken: Lanes, rest: Lanes) -> None:
         for block, part in self._parts(lanes):
-            if 0 < len(ayes := Part(taken, part.column).threads) < len(part.threads):
+            if 0 < len(ayes := BlockLanes(taken, part.column).threads) < len(part.threads):
                 self._add(block, Step("branch", span, part.threads, others=ayes))
 
     def shuffle(self, span: Span, lanes: Lanes, sources: np.ndarray, values: Plain) -> None:
@@ -251,9 +251,9 @@ class Tracer(Observer):
             if finding.kind != "race" and replace(finding, count=evidence.finding.count) == evidence.finding:
                 evidence.due = True
 
-    def _parts(self, lanes: Lanes) -> list[tuple[BlockTrace, Part]]:
+    def _parts(self, lanes: Lanes) -> list[tuple[BlockTrace, BlockLanes]]:
         self._batched = lanes.packed
-        parts = [(block, Part(lanes, column)) for column, block in self._resident.items()]
+        parts = [(block, BlockLanes(lanes, column)) for column, block in self._resident.items()]
         return [(block, part) for block, part in parts if len(part.threads)]
 
     def _add(self, block: BlockTrace, step: Step) -> None:
@@ -294,25 +294,6 @@ def _belongs_to(finding: Finding, block: int, step: Step) -> bool:
         and finding.array == (step.array and step.array.label)
         and (finding.thread not in step.threads or finding.severity == "warning")
     )
-
-
-class Part:
-    """The threads of one block among some lanes, in ascending order."""
-
-    def __init__(self, lanes: Lanes, column: int) -> None:
-        self.column = column
-        mine = lanes.column[:, 0] == column if lanes.packed else np.ones(lanes.shape[0], np.bool_)
-        if lanes.bits is not None:
-            mine &= lanes.bits[:, column if lanes.bits.shape[1] > 1 else 0]
-        rows = np.flatnonzero(mine)
-        self._rows = rows[np.argsort(lanes.thread[rows, 0])] if lanes.packed else rows
-        self.threads = lanes.thread[self._rows, 0].astype(np.int16)
-
-    def of(self, value: Plain) -> np.ndarray:
-        """Their entries of a value that broadcasts to the lanes' shape."""
-        value = np.atleast_2d(value)
-        mine = value[:, self.column if value.shape[1] > 1 else 0]
-        return mine[self._rows] if len(mine) > 1 else mine.repeat(len(self._rows))
 
 
 class _Enough(Exception):

@@ -51,7 +51,7 @@ class NumbaKernel:
     def __init__(self, source: str, program: LoweredProgram) -> None:
         self._dispatcher, signature = define(source, program)
         compiled = self._dispatcher.compile(signature)
-        self._configured: tuple[Geometry | None, Any] = None, None
+        self._geometry: Geometry | None = None  # that `_configured` launches with
         # Numba has no public way to the loaded function, which occupancy and large shared memory both need.
         self.handle = int(driver.call("cuKernelGetFunction", int(compiled.library.get_cufunc().handle)))
         arrays = sum(map(int, re.findall(r"__local_depot\d+\[(\d+)\]", compiled.inspect_asm(None))))
@@ -65,14 +65,13 @@ class NumbaKernel:
         return cuda.from_cuda_array_interface(interface)
 
     def launch(self, geometry: Geometry, arguments: tuple[object, ...]) -> None:
-        last, configured = self._configured
-        if last is not geometry:
+        if self._geometry is not geometry:
             grid, block = tuple(geometry.grid), tuple(geometry.block)
             with warnings.catch_warnings(action="ignore"):  # that a small grid leaves most of the GPU idle
-                configured = self._dispatcher[grid, block, 0, geometry.shared_bytes]
-            self._configured = geometry, configured
+                self._configured = self._dispatcher[grid, block, 0, geometry.shared_bytes]
+            self._geometry = geometry
         try:
-            configured(*arguments)
+            self._configured(*arguments)
         except Exception as error:
             raise driver.failure(str(error)) from error
 

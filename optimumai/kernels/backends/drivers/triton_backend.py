@@ -10,28 +10,22 @@ from numpy.lib.array_utils import byte_bounds
 from optimumai.kernels.backends.drivers.resources import Resources
 from optimumai.kernels.backends.errors import BackendError
 from optimumai.kernels.geometry import WARP_SIZE
+from optimumai.kernels.sim.memory.host_arrays import as_host, as_tensor
 
 
 def to_device(array: np.ndarray, device: str = "cuda") -> object:
     """A copy with the same strides. PyTorch has no negative ones, so a reversed axis is laid out forwards."""
-    import torch
-
     strides = [abs(stride) // array.itemsize for stride in array.strides]
     low, high = byte_bounds(array)
     spanned = np.zeros(max(high - low, 0) // array.itemsize if array.size else 0, array.dtype)
     if array.size:
         in_bytes = [stride * array.itemsize for stride in strides]
         np.ndarray(array.shape, array.dtype, spanned, 0, in_bytes)[...] = array
-    storage = torch.from_numpy(spanned.view(f"i{array.itemsize}")).to(device, copy=True)
-    return storage.view(getattr(torch, array.dtype.name)).as_strided(array.shape, strides)
+    return as_tensor(spanned).to(device, copy=True).as_strided(array.shape, strides)
 
 
 def to_host(tensor: Any) -> np.ndarray:
-    import ml_dtypes  # noqa: F401 - teaches NumPy the names of the narrow floats
-    import torch
-
-    bits = tensor.detach().view(getattr(torch, f"int{8 * tensor.element_size()}")).cpu().numpy()
-    return bits.view(str(tensor.dtype).removeprefix("torch."))
+    return as_host(tensor.cpu())
 
 
 def resources_of(launched: Any) -> Resources | None:

@@ -13,8 +13,8 @@ from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.build import NOWHERE, apply
 from optimumai.kernels.backends.emit.names import Names
 from optimumai.kernels.backends.emit.program import Comment
-from optimumai.kernels.backends.emit.trees import mentions, rebuild, with_blocks
 from optimumai.kernels.ir.analysis import assigned_in, escaping_jumps, statements_in
+from optimumai.kernels.ir.trees import mentions, rebuild, with_blocks
 
 
 def inline_calls(body: ir.Block, names: Names) -> ir.Block:

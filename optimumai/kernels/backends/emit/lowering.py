@@ -14,9 +14,9 @@ from optimumai.kernels.backends.emit import build, control, intrinsics, views
 from optimumai.kernels.backends.emit.build import ONE, ZERO, add, apply, cast, integer, is_const, multiply
 from optimumai.kernels.backends.emit.names import Names
 from optimumai.kernels.backends.emit.program import Layout, LoweredProgram, Slot, SlotKind, refuse_unknown
-from optimumai.kernels.backends.emit.trees import mentions, rebuild, spliced
 from optimumai.kernels.geometry import WARP_SIZE, Dim3
 from optimumai.kernels.ir.analysis import assigned_in, base_of, facts_of, statements_in
+from optimumai.kernels.ir.trees import mentions, rebuild, spliced
 from optimumai.kernels.ir.views import Range
 
 READER = "lowering for a GPU"
@@ -155,7 +155,7 @@ class _Lowering:
         raise ir.UnknownNode(READER, type(node))
 
     def _flat_id(self, name: str) -> ir.Expr:
-        thread, block_size = _flattened("thread", "block_dim", rank(self.block))
+        thread, block_size = _flattened("thread", "block_dim", self.block.rank)
         block, grid_size = _flattened("block", "grid_dim", self.grid_rank)
         return {
             "thread_id": thread,
@@ -332,10 +332,6 @@ class _Lowering:
         report = ir.Store(ir.Element(self.failure, (ZERO,), node.span), number, node.span)
         fails = apply("not", self._value(node.condition))
         return [ir.If(fails, (report, ir.Return(node.span)), (), node.span)]
-
-
-def rank(sizes: Dim3) -> int:
-    return 3 if sizes.z > 1 else 2 if sizes.y > 1 else 1
 
 
 def _flattened(index: str, sizes: str, rank: int) -> tuple[ir.Expr, ir.Expr]:

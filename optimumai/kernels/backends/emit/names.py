@@ -7,7 +7,7 @@ import re
 import unicodedata
 
 from optimumai.kernels import ir
-from optimumai.kernels.backends.emit.trees import mentions
+from optimumai.kernels.ir.trees import mentions
 
 _C_WORDS = """
 alignas alignof and_eq asm auto bitand bitor bool case catch char char8_t char16_t char32_t co_await co_return

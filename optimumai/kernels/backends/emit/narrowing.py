@@ -11,8 +11,8 @@ from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.build import FLOAT32, FLOAT64, INT32, helper, integer
 from optimumai.kernels.backends.emit.program import LoweredProgram, refuse_unknown
 from optimumai.kernels.backends.emit.ranges import RULES, UNSET, Interval, Ranges, range_of
-from optimumai.kernels.backends.emit.trees import rebuild
 from optimumai.kernels.ir.ops import Op, convert
+from optimumai.kernels.ir.trees import rebuild
 
 # C rounds a quotient toward zero where Python rounds down; they agree when nothing is negative.
 _TRUNCATING = {

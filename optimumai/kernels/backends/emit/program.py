@@ -13,9 +13,9 @@ from typing import Literal, NamedTuple
 
 from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.build import NOWHERE
-from optimumai.kernels.backends.emit.trees import mentions
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.ir.analysis import statements_in
+from optimumai.kernels.ir.trees import mentions
 
 VECTOR_BYTES = 16  # the widest access that a thread can make
 MAX_UNROLLED = 2560  # statements that one loop may become

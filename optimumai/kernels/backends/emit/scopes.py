@@ -6,8 +6,8 @@ from collections import defaultdict
 
 from optimumai.kernels import ir
 from optimumai.kernels.backends.emit.program import LoweredProgram
-from optimumai.kernels.backends.emit.trees import mentions
 from optimumai.kernels.ir.analysis import names_in, statements_in
+from optimumai.kernels.ir.trees import mentions
 
 Declared = dict[ir.Stmt, list[ir.Var | ir.ArrayVar]]
 

@@ -9,7 +9,7 @@ import numpy as np
 from optimumai.kernels.sim import cellmap
 from optimumai.kernels.sim.counters.records import LEAST_TILE_BYTES, ArrayRecord
 from optimumai.kernels.sim.events import Access
-from optimumai.kernels.sim.lanes import spread
+from optimumai.kernels.sim.lanes import BlockLanes
 from optimumai.kernels.sim.memory.allocations import Array
 
 
@@ -25,11 +25,7 @@ class ArrayFootprint:
         # One block stands for all in the question of what shared memory could save.
         sizeable = self._array.memory.raw.size >= LEAST_TILE_BYTES
         if first_chunk and kind == "load" and sizeable and lanes.active_columns[0]:
-            if lanes.packed:
-                cells = access.slots[lanes.columns == 0]
-            else:
-                cells = spread(access.all_cells[:, :1], (lanes.shape[0], 1))
-                cells = cells.ravel() if lanes.bits is None else cells[spread(lanes.bits[:, :1], cells.shape)]
+            cells = BlockLanes(lanes, 0).of(access.all_cells)
             self._first_block_loads += len(cells) * len(shifts) * access.width
             cellmap.mark_cells(self._touched["first block"], cells, cellmap.offsets_of(access, shifts))
 

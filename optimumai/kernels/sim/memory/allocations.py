@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from optimumai.kernels.ir import Space
-from optimumai.kernels.ir.views import View
+from optimumai.kernels.ir.views import View, dense_strides
 
 WIDEST_CELL = 8
 State = Literal["live", "null", "freed"]
@@ -109,9 +109,7 @@ class Array:
 
     @classmethod
     def contiguous(cls, label: str, memory: Memory, dtype: np.dtype, shape: tuple[int, ...]) -> Array:
-        step = dtype.itemsize // memory.cell_size
-        strides = tuple(step * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-        return cls(label, memory, dtype, shape, strides)
+        return cls(label, memory, dtype, shape, dense_strides(shape, dtype.itemsize // memory.cell_size))
 
     def view(self) -> View[Array, Any]:
         size = self.memory.cell_size

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -29,13 +30,20 @@ class HostArray:
     seen_as: frozenset[np.dtype] = frozenset()
 
 
+class Overlap(NamedTuple):
+    members: list[int]  # the positions of arrays that share bytes
+    low: int
+    high: int
+
+
 class GlobalMemory:
     """Arrays that overlap share one `Memory`, so a race through two names is still seen."""
 
     def __init__(self, hosts: Sequence[HostArray]) -> None:
         self.hosts = hosts
         self.arrays: dict[str, Array] = {}
-        for group, low, high in _overlapping(hosts):
+        for members, low, high in overlapping([host.data for host in hosts]):
+            group = [hosts[member] for member in members]
             memory = _map_memory(group, low, high)
             for host in group:
                 data, size = host.data, memory.cell_size
@@ -120,21 +128,17 @@ def _checksum(raw: np.ndarray) -> bytes:
     return b"".join(part.tobytes() for part in (table.sum(axis=0), rows, raw[whole:]))
 
 
-def _overlapping(hosts: Sequence[HostArray]) -> Iterator[tuple[list[HostArray], int, int]]:
-    group: list[HostArray] = []
-    low = high = 0
-    for host in hosts:
-        if host.data.size == 0:
-            yield [host], address_of(host.data), address_of(host.data)
-    spans = [(*byte_bounds(host.data), host) for host in hosts if host.data.size]
-    for start, end, host in sorted(spans, key=lambda span: span[0]):
-        if group and start >= high:
-            yield group, low, high
-            group = []
-        low, high = (low, max(high, end)) if group else (start, end)
-        group.append(host)
-    if group:
-        yield group, low, high
+def overlapping(arrays: Sequence[np.ndarray]) -> list[Overlap]:
+    """An empty array has no bytes, so it shares none."""
+    groups: list[Overlap] = []
+    for (low, high), position in sorted((byte_bounds(it), k) for k, it in enumerate(arrays) if it.size):
+        if groups and low < groups[-1].high:
+            last = groups[-1]
+            groups[-1] = Overlap([*last.members, position], last.low, max(high, last.high))
+        else:
+            groups.append(Overlap([position], low, high))
+    empty = [Overlap([k], address_of(it), address_of(it)) for k, it in enumerate(arrays) if not it.size]
+    return empty + groups
 
 
 def _map_memory(group: list[HostArray], low: int, high: int) -> Memory:

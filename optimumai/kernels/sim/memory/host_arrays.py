@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,22 @@ from optimumai.kernels.diagnostics.findings import Finding, KernelError
 
 MAX_NESTING = 32
 DLPACK_CPU = 1
+_NARROW_FLOATS = ("bfloat", "float8")  # NumPy's DLPack lacks them, so they cross as integers of their width
 
 
-def as_host(value: Any, keep_gpu: bool = False, depth: int = 0) -> Any:
-    """`value` with each tensor or simulated device array in it replaced. Nothing is copied."""
+def as_host(value: Any, on_gpu: Callable[[object], object] | None = None, depth: int = 0) -> Any:
+    """`value` with each tensor or simulated device array in it replaced. Nothing is copied.
+
+    An array on a real GPU is refused, unless `on_gpu` is there to say what stands for it.
+    """
     if type(value) in (np.ndarray, int, float):
         return value
     if depth > MAX_NESTING:
         raise _refuse(f"the arguments are nested more than {MAX_NESTING} deep", "Pass a flatter structure.")
     if isinstance(value, dict):
-        return {key: as_host(item, keep_gpu, depth + 1) for key, item in value.items()}
+        return {key: as_host(item, on_gpu, depth + 1) for key, item in value.items()}
     if isinstance(value, tuple):
-        items = [as_host(item, keep_gpu, depth + 1) for item in value]
+        items = [as_host(item, on_gpu, depth + 1) for item in value]
         return value._make(items) if hasattr(value, "_make") else tuple(items)
     if isinstance(value, np.ndarray):
         if hasattr(value, "mask"):
@@ -33,24 +38,32 @@ def as_host(value: Any, keep_gpu: bool = False, depth: int = 0) -> Any:
     if hasattr(type(value), "__dlpack_device__"):
         if value.__dlpack_device__()[0] == DLPACK_CPU:
             return _from_dlpack(value)
-        if not keep_gpu:
+        if not on_gpu:
             hint = 'Copy it to the host, or launch with backend="gpu".'
             raise _refuse("an argument is on a real GPU", hint)
-    return value
+    return (on_gpu and on_gpu(value)) or value
 
 
 def _from_dlpack(tensor: Any) -> np.ndarray:
     if hasattr(tensor, "detach"):
         tensor = tensor.detach()
         name = str(tensor.dtype).removeprefix("torch.")
-        if name.startswith(("bfloat", "float8")):
-            # NumPy's DLPack import lacks these types, so they cross as integers of the same width.
+        if name.startswith(_NARROW_FLOATS):
             import ml_dtypes
             import torch
 
             bits = tensor.view(torch.int16 if name == "bfloat16" else torch.int8)
             return np.from_dlpack(bits).view(getattr(ml_dtypes, name))
     return np.from_dlpack(tensor)
+
+
+def as_tensor(array: np.ndarray) -> Any:
+    """The way back: PyTorch's tensor over the same memory."""
+    import torch
+
+    if array.dtype.name.startswith(_NARROW_FLOATS):
+        return torch.from_dlpack(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+    return torch.from_dlpack(array)
 
 
 def _refuse(message: str, hint: str) -> KernelError:

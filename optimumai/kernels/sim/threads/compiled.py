@@ -33,7 +33,7 @@ def run(machine: Machine, first_blocks: Sequence[int] = ()) -> None:
     steering = [machine.arrays.get(root) for loop in translation.loops for root in loop.steering_roots]
     waits_on_other_blocks = syncs_grid or any(array and array.memory.mutable for array in steering)
     shared, local = shared_bytes(kernel, machine.geometry), static_bytes(kernel, "local")
-    residency = Residency(machine, first_blocks, shared, local, waits_on_other_blocks, syncs_grid)
+    residency = Residency(machine, first_blocks, shared, local, waits_on_other_blocks)
     run_launch(machine, residency, lambda chunk: _bind(translation, machine, chunk), kernel.span)
 
 

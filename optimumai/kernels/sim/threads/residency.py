@@ -33,7 +33,6 @@ class Residency:
         shared_bytes: int = 0,
         local_bytes: int = 0,
         waits_on_other_blocks: bool = True,
-        syncs_grid: bool = False,
         learns_memory_late: bool = False,
     ) -> None:
         size = machine.geometry.block_size
@@ -41,10 +40,7 @@ class Residency:
         self._machine = machine
         self.waits_on_other_blocks = waits_on_other_blocks
         self.wave = max(1, min(WAVE_THREADS // size, WAVE_BYTES // block_bytes))
-        self._on_a_gpu = limits.max_cooperative_blocks(size)
-        if shared_bytes and not syncs_grid:
-            fitting = limits.MULTIPROCESSORS * (limits.SHARED_BYTES_PER_MULTIPROCESSOR // shared_bytes)
-            self._on_a_gpu = min(self._on_a_gpu, fitting)
+        self._on_a_gpu = limits.max_cooperative_blocks(size, shared_bytes)
         affordable = machine.settings.max_bytes // (SHADOWED * block_bytes + BYTES_PER_WAITING_THREAD * size)
         self._capacity = max(1, min(self._on_a_gpu, affordable))
         self._chunk_blocks = self.wave

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from optimumai.kernels.sim.cellmap import distinct
 from optimumai.kernels.sim.counters.hardware import SECTOR_BYTES
 from optimumai.kernels.sim.events import Site
 from optimumai.kernels.sim.memory.allocations import Memory
@@ -39,11 +40,6 @@ class Misses:
     scattered: float = 0  # 0 when its traffic takes whole lines, 1 when single sectors
 
 
-def _distinct(values: np.ndarray) -> np.ndarray:
-    values = np.sort(values, axis=None)
-    return values[np.diff(values, prepend=-1) > 0]
-
-
 def _touches(pattern: AccessPattern, block: int) -> list[tuple[np.ndarray, np.ndarray]]:
     """The times at which a block touches sectors, with a row of those sectors for each."""
     if (addresses := pattern.addresses(block)) is None:
@@ -52,7 +48,7 @@ def _touches(pattern: AccessPattern, block: int) -> list[tuple[np.ndarray, np.nd
     times, touches = np.array(pattern.times), []
     for phase in set(phases.tolist()):
         chosen = phases == phase
-        touches.append((times[chosen], steps[chosen, None] + _distinct((addresses + phase) // SECTOR_BYTES)))
+        touches.append((times[chosen], steps[chosen, None] + distinct((addresses + phase) // SECTOR_BYTES)))
     return touches
 
 
@@ -63,7 +59,7 @@ class Footprint:
         def bursts(block: int) -> np.ndarray:
             patterns = (pattern for site in sites for pattern in sample.patterns[site])
             parts = [rows.ravel() for pattern in patterns for _, rows in _touches(pattern, block)]
-            return _distinct(np.concatenate([np.empty(0, np.int64), *parts]) * SECTOR_BYTES // BURST_BYTES)
+            return distinct(np.concatenate([np.empty(0, np.int64), *parts]) * SECTOR_BYTES // BURST_BYTES)
 
         self.sites, self._grid = sites, sample.geometry.grid
         self._size = -(-memory.raw.size // BURST_BYTES) * BURST_BYTES
@@ -131,7 +127,7 @@ class Reuse:
         longer = len(gap) - np.cumsum(np.bincount(gap, minlength=steps + 1))
         touched = np.minimum(np.concatenate([[0], np.cumsum(longer)]) / steps, self.first.sum())
         self.distance = np.where(self.first | (gap <= BACK_TO_BACK), 0, touched[gap] * SECTOR_BYTES)
-        lines = len(_distinct(sector[self.first] // SECTORS_A_LINE))
+        lines = len(distinct(sector[self.first] // SECTORS_A_LINE))
         self.density = self.first.sum() / (SECTORS_A_LINE * lines) if lines else 1.0
 
 

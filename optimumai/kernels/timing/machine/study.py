@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.sim.machine import static_bytes
+from optimumai.kernels.sim.limits import shared_bytes
 from optimumai.kernels.timing.compiler import instructions as isa
 from optimumai.kernels.timing.compiler.instructions import BasicBlock, Instruction, MachineCode, Reference
 from optimumai.kernels.timing.compiler.statements import compile_for_timing
@@ -28,7 +28,7 @@ class Study:
         self.requests = [Requests(site, sample) for site in sample.patterns]
         self.caches = Caches(sample, self.requests)
         self.code = compile_for_timing(kernel, sample) if kernel else self._accesses_alone()
-        self.shared_bytes = self.geometry.shared_bytes + (static_bytes(kernel, "shared") if kernel else 0)
+        self.shared_bytes = shared_bytes(kernel, self.geometry) if kernel else self.geometry.shared_bytes
         self.blocks = list(isa.blocks_in(self.code.body))
         self.work = np.zeros(sample.shape)  # instructions, by typical block and warp
         for block in self.blocks:

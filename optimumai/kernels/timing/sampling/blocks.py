@@ -11,9 +11,8 @@ import numpy as np
 from optimumai.kernels import ir
 from optimumai.kernels.geometry import WARP_SIZE, Geometry
 from optimumai.kernels.sim.events import Access, Listener, Site, Work
-from optimumai.kernels.sim.lanes import IDLE, Chunk, Lanes, spread
+from optimumai.kernels.sim.lanes import IDLE, BlockLanes, Chunk, Lanes, spread
 from optimumai.kernels.sim.machine import Machine, Observer
-from optimumai.kernels.sim.memory.allocations import Array
 
 SAMPLED_THREADS = 4096
 LEAST_BLOCKS, MOST_BLOCKS = 4, 12
@@ -22,7 +21,6 @@ FAR = 0  # and with the one at an end of the axis
 MOST_PENDING = 2048
 MOST_TRACED = 200_000
 GOLDEN = (math.sqrt(5) - 1) / 2
-_ABSENT = -(1 << 56)
 
 
 @dataclass(frozen=True)
@@ -75,30 +73,19 @@ class AccessPattern:
         """Bytes before the shift, by warp and lane, and `IDLE` for a lane that takes no part."""
         if (column := self.columns.get(block)) is None:
             return None
-        access, lanes = self.access, self.access.lanes
-        cells = np.full(lanes.chunk.geometry.warps_per_block * WARP_SIZE, _ABSENT)
-        if lanes.packed:
-            mine = lanes.columns == column
-            cells[lanes.threads[mine]] = lanes.pick(access.all_cells)[mine]
-        else:
-            own = _column(access.cells, column)
-            own = own if access.block_cells is None else own + _column(access.block_cells, column)
-            active = True if lanes.bits is None else _column(lanes.bits, column)
-            cells[: lanes.shape[0]] = np.where(active, own, _ABSENT)
-        if cells.max() == _ABSENT:
+        access, block_lanes = self.access, BlockLanes(self.access.lanes, column)
+        if not len(block_lanes.threads):
             return None
-        size = access.memory.cell_size
-        first = (cells + self.shifts[0]) * size + access.memory.address
-        return np.where(cells == _ABSENT, IDLE, first).reshape(-1, WARP_SIZE)
+        parts = [access.cells] if access.block_cells is None else [access.cells, access.block_cells]
+        cells = sum(map(block_lanes.of, parts), self.shifts[0])
+        addresses = np.full(access.lanes.chunk.geometry.warps_per_block * WARP_SIZE, IDLE)
+        addresses[block_lanes.threads] = cells * access.memory.cell_size + access.memory.address
+        return addresses.reshape(-1, WARP_SIZE)
 
     @property
     def moves(self) -> np.ndarray:
         """How many bytes on from the first time each time lies."""
         return (np.array(self.shifts) - self.shifts[0]) * self.access.memory.cell_size
-
-
-def _column(value: np.ndarray, column: int) -> np.ndarray:
-    return value[:, column if value.shape[1] > 1 else 0]
 
 
 class Sample(Observer):
@@ -115,7 +102,7 @@ class Sample(Observer):
         self.in_long_loop: set[ir.Node] = set()
         self.patterns: dict[Site, list[AccessPattern]] = defaultdict(list)
         self.trace: list[tuple[Work, np.ndarray]] = []  # in order, with the warps that took part
-        self.arrays = [value for value in machine.arguments.values() if isinstance(value, Array)]
+        self.arrays = list(machine.arrays.values())
         self._pending: Counter[tuple[Work, Lanes]] = Counter()
         self._clock = 0
 

@@ -6,7 +6,7 @@ would hide how much is touched between two of them.
 
 from __future__ import annotations
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.ir.analysis import assigned_in, facts_of, names_in, statements_in
 from optimumai.kernels.ir.intrinsics import ATOMICS
 from optimumai.kernels.ir.ops import OPS
+from optimumai.kernels.ir.trees import with_blocks
 from optimumai.kernels.sim.binding import BoundKernel
 from optimumai.kernels.sim.memory.arguments import HostArray
 from optimumai.kernels.timing.sampling.blocks import Sample
@@ -68,8 +69,7 @@ class Shortened:
                 *before, new = self._short_loop()
                 result += before
             elif self._loop in statements_in((statement,)):
-                names = [it.name for it in fields(new) if getattr(new, it.name) in statement.effects.blocks]
-                new = replace(new, **{name: self._rewritten(getattr(statement, name)) for name in names})
+                new = with_blocks(statement, self._rewritten)
             self._originals[new] = statement
             result.append(new)
         return tuple(result)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeGuard
@@ -20,6 +19,7 @@ from optimumai.kernels.frontends.python.core.scopes import VarName
 from optimumai.kernels.frontends.python.core.values import Array, Intrinsic, Range, Value, describe
 from optimumai.kernels.frontends.python.numba import refusals, rules
 from optimumai.kernels.frontends.python.numba.common import as_dtype, refuse
+from optimumai.kernels.ir.views import dense_strides
 
 
 def _strides(array: Array) -> list[ir.Expr]:
@@ -56,7 +56,7 @@ def field(b: IRBuilder, array: Array, name: str) -> Array:
     if dtype.base.kind not in b.dialect.scalar_kinds:
         raise b.unsupported(f"the simulator cannot compute with `{name}`, a field of dtype {dtype}")
     array, inner = b.once(array), dtype.shape
-    steps = [literal(dtype.base.itemsize * math.prod(inner[axis + 1 :])) for axis in range(len(inner))]
+    steps = list(map(literal, dense_strides(inner, dtype.base.itemsize)))
     shape = [*extents(b, array), *map(literal, inner)]
     return _restrided(array, dtype.base, shape, _strides(array) + steps, offset)
 

@@ -3,7 +3,6 @@ access."""
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from optimumai.kernels.frontends.python.running import current
-from optimumai.kernels.ir.views import Range
+from optimumai.kernels.ir.views import Range, dense_strides
 from optimumai.kernels.sim.memory.allocations import Array
 from optimumai.kernels.sim.threads.python.accesses import AccessingThread, UntypedView, running_thread
 from optimumai.kernels.sim.threads.python.numbers import Unwritten
@@ -48,8 +47,7 @@ class TrackedArray(NDArrayOperatorsMixin):
         if view.flat != self.size:
             raise ValueError("only an array whose elements are evenly spaced can be reshaped in a kernel")
         shape = np.broadcast_to(0, self.shape).reshape(*shape).shape
-        step = view.step * view.memory.cell_size
-        strides = tuple(step * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        strides = dense_strides(shape, view.step * view.memory.cell_size)
         return TrackedArray(view.restrided(self.dtype, 0, shape, strides))
 
     def ravel(self) -> TrackedArray:

@@ -43,7 +43,7 @@ class ChunkArrays:
         self._bytes = {"shared": 0, "local": 0}
         self._dynamic: Memory | None = None
         self.made: dict[Hashable, TrackedArray] = {}
-        dtypes = [value.dtype for value in machine.arguments.values() if isinstance(value, Array)]
+        dtypes = [array.dtype for array in machine.arrays.values()]
         widths = [x.itemsize for x in dtypes if x.kind == "f"] or [x.itemsize for x in dtypes]
         self._untyped_cells = np.dtype(np.float64 if max(widths, default=4) > 4 else np.float32)
 
