@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 from rich.console import Console, RenderableType
 
+from optimumai.kernels.containers import mapped
 from optimumai.report.terminal import Page
 
 if TYPE_CHECKING:
@@ -31,16 +32,12 @@ def show(*parts: RenderableType, to: Console = console) -> None:
 
 
 def show_json(data: object) -> None:
-    click.echo(json.dumps(_finite(data), indent=2))
+    click.echo(json.dumps(mapped(data, _finite), indent=2))
 
 
-def _finite(data: object) -> object:
+def _finite(value: object) -> object:
     """JSON has no NaN or infinity, so they become null."""
-    if isinstance(data, dict):
-        return {key: _finite(value) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return list(map(_finite, data))
-    return None if isinstance(data, float) and not math.isfinite(data) else data
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def save_page(subject: Run | Result | None, path: Path) -> None:

@@ -6,7 +6,6 @@ import ast
 import math
 import re
 import textwrap
-from importlib.util import decode_source
 from itertools import groupby
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,6 +19,7 @@ from optimumai.kernels.backends.specialise import Generated
 from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
 from optimumai.kernels.geometry import Geometry, Sizes
 from optimumai.kernels.grading.judging.trial import Submission
+from optimumai.kernels.grading.submissions.answers import read_source
 from optimumai.kernels.grading.workbench import KernelWorkbench
 from optimumai.kernels.ir.views import dense_strides
 
@@ -93,7 +93,7 @@ def command(
     workbench, path = KernelWorkbench(challenge_dirs), Path(target)
     formulas: tuple[str | None, str | None] = None, None
     if path.is_file() or path.suffix or path.name != target:
-        module = TextModule(_text_of(path), target)
+        module = TextModule(read_source(path), target)
         function = function or _only_kernel(module, [name] if name else workbench.list_challenges())
         kernel = module.value_of(function)
         name = name or (function if function in workbench.list_challenges() else None)
@@ -113,13 +113,6 @@ def command(
         raise click.UsageError(f"say how {function or name} is launched, as in: {_EXAMPLE}")
     geometry = Geometry.of(grid, block)
     click.echo(_with_launch(generated(kernel, geometry, args, language), geometry, language), nl=False)
-
-
-def _text_of(path: Path) -> str:
-    try:
-        return decode_source(path.read_bytes())
-    except (UnicodeDecodeError, SyntaxError, LookupError):
-        raise click.ClickException(f"{path} is not UTF-8 text; save it as UTF-8.") from None
 
 
 def _only_kernel(module: TextModule, challenges: list[str]) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import KernelError
 
 WARP_SIZE = 32
 MAX_BLOCK_SIZE = 1024
@@ -48,9 +48,8 @@ class Geometry:
     @classmethod
     def of(cls, grid: object, block: object, shared_bytes: int = 0) -> Geometry:
         """Read a launch as users write it, refusing what CUDA would refuse."""
-        geometry = cls(
-            _dimensions("grid", grid, 0, MAX_GRID), _dimensions("block", block, 1, MAX_BLOCK), shared_bytes
-        )
+        blocks, threads = _dimensions("grid", grid, 0, MAX_GRID), _dimensions("block", block, 1, MAX_BLOCK)
+        geometry = cls(blocks, threads, shared_bytes)
         if geometry.block_size > MAX_BLOCK_SIZE:
             raise invalid_launch(
                 f"a block of {block} has {geometry.block_size:,} threads; CUDA allows {MAX_BLOCK_SIZE:,}",
@@ -70,7 +69,7 @@ class Geometry:
 
     @cached_property
     def warps_per_block(self) -> int:
-        return -(-self.block_size // WARP_SIZE)
+        return cdiv(self.block_size, WARP_SIZE)
 
     @cached_property
     def uniform_ids(self) -> dict[str, int]:
@@ -81,8 +80,13 @@ class Geometry:
         return ids
 
 
+def cdiv(a: int, b: int) -> int:
+    """Division rounded up: how many tiles of `b` cover `a`."""
+    return -(-a // b)
+
+
 def invalid_launch(message: str, hint: str) -> KernelError:
-    return KernelError([Finding("invalid_launch", "error", message, hint)])
+    return KernelError.at(None, "invalid_launch", message, hint)
 
 
 def _dimensions(name: str, given: Any, least: int, limits: tuple[int, ...]) -> Dim3:

@@ -170,10 +170,8 @@ def findings_view(findings: Iterable[Finding]) -> RenderableType:
 
 def _finding(finding: Finding) -> RenderableType:
     colour = "red" if finding.severity == "error" else "yellow"
-    headline = Text.assemble(
-        (f"{finding.severity}: ", f"bold {colour}"), sentence(finding.message), (finding.place(), "dim")
-    )
-    parts: list[RenderableType] = [headline]
+    label = f"{finding.severity}: ", f"bold {colour}"
+    parts: list[RenderableType] = [Text.assemble(label, sentence(finding.message), (finding.place(), "dim"))]
     more = f" ({finding.count - 1:,} more like this)" if finding.count > 1 else ""
     shown = None
     for party in finding.parties:

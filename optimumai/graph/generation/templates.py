@@ -15,7 +15,7 @@ from optimumai.graph.generation.fusion import follow
 from optimumai.graph.generation.writer import BodyWriter, number, type_name
 from optimumai.graph.ir.index import Indices, unflatten, variable
 from optimumai.graph.ir.nodes import Node, neutral, sources
-from optimumai.kernels.geometry import MAX_STATIC_SHARED_BYTES, WARP_SIZE
+from optimumai.kernels.geometry import MAX_STATIC_SHARED_BYTES, WARP_SIZE, cdiv
 
 BLOCK, MAX_BLOCK = 256, 1024
 MANY_ELEMENTS = 1 << 20  # from here on a thread takes four, to keep more loads in flight
@@ -61,10 +61,6 @@ def write_body(w: BodyWriter) -> Outline:
     return thread_per_element(w)
 
 
-def _cdiv(a: int, b: int) -> int:
-    return -(-a // b)
-
-
 def _below(name: str, limit: int, step: int) -> str | bool:
     return limit % step != 0 and f"{name} < {limit}"
 
@@ -90,7 +86,7 @@ def neutral_text(node: Node) -> str:
 def thread_per_element(w: BodyWriter) -> Outline:
     size = w.group.root.size
     each = 4 if size >= MANY_ELEMENTS and not w.group.reductions else 1
-    block = min(BLOCK, _cdiv(size, WARP_SIZE) * WARP_SIZE)
+    block = min(BLOCK, cdiv(size, WARP_SIZE) * WARP_SIZE)
     i = variable("i", size)
 
     def element(index: str) -> None:
@@ -107,13 +103,13 @@ def thread_per_element(w: BodyWriter) -> Outline:
         with w.block(f"for part in range({each}):"):
             element(f"(ctx.idx.block_id * {each} + part) * {block} + ctx.idx.thread_id")
     summary = "A thread for each element." if each == 1 else f"A thread for every {each} elements."
-    return Outline(summary, _cdiv(size, block * each), block)
+    return Outline(summary, cdiv(size, block * each), block)
 
 
 def block_per_row(w: BodyWriter) -> Outline:
     root, first = w.group.root, w.group.reductions[0]
     rows, length = first.size, first.inputs[0].shape[-1]
-    block = min(MAX_BLOCK, _cdiv(length, WARP_SIZE) * WARP_SIZE)
+    block = min(MAX_BLOCK, cdiv(length, WARP_SIZE) * WARP_SIZE)
     row, col = variable("row", rows), variable("col", length)
     fits, spare = length <= block, _below("tid", length, block)
     scope, helpers = "warp" if block == WARP_SIZE else "block", {}
@@ -178,9 +174,9 @@ def tiled_matmul(w: BodyWriter, node: Node) -> Outline:
     a, b = node.inputs
     *batches, m, n = node.shape
     depth = a.shape[-1]
-    patch = min(TILE // TILE_WARPS, _cdiv(m, TILE_WARPS))  # rows for each thread
+    patch = min(TILE // TILE_WARPS, cdiv(m, TILE_WARPS))  # rows for each thread
     height = patch * TILE_WARPS
-    tiles = math.prod(batches), _cdiv(m, height), _cdiv(n, TILE)
+    tiles = math.prod(batches), cdiv(m, height), cdiv(n, TILE)
     which, down, across = unflatten(variable("ctx.idx.block_id", math.prod(tiles)), tiles)
     batch = unflatten(variable("batch", tiles[0]), batches)
     row, col, k = variable("row", m), variable("col", n), variable("k", depth)
@@ -231,8 +227,8 @@ def flash_attention(w: BodyWriter, node: Node) -> Outline:
     scale, causal = node.detail
     *batches, queries, width = node.shape
     keys, depth = k.shape[-2:]
-    tiles = math.prod(batches), _cdiv(queries, QUERIES)
-    parts, dtype = _cdiv(width, TILE), type_name(node.dtype)
+    tiles = math.prod(batches), cdiv(queries, QUERIES)
+    parts, dtype = cdiv(width, TILE), type_name(node.dtype)
     which, down = unflatten(variable("ctx.idx.block_id", math.prod(tiles)), tiles)
     batch = unflatten(variable("batch", tiles[0]), batches)
     row, key = variable("row", queries), variable("key", keys)

@@ -165,6 +165,6 @@ def _names_in(code: CodeType) -> tuple[list[str], list[tuple[int, str]], set[str
             level = steps[at - 2].argval
             imported += [(level, step.argval), (level, step.argval.partition(".")[0])]
     words = set(code.co_names)
-    for inner in (_names_in(part) for part in code.co_consts if isinstance(part, CodeType)):
-        read, imported, words = read + inner[0], imported + inner[1], words | inner[2]
+    for reads, imports, names in (_names_in(it) for it in code.co_consts if isinstance(it, CodeType)):
+        read, imported, words = read + reads, imported + imports, words | names
     return read, imported, words

@@ -19,7 +19,7 @@ from optimumai.kernels.backends.emit.lowering import assertions
 from optimumai.kernels.backends.emit.program import Layout
 from optimumai.kernels.backends.errors import BackendError
 from optimumai.kernels.backends.specialise import Argument, Generated, layouts_of, specialise
-from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.frontends.compiling import compile_kernel
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.ir.analysis import facts_of
@@ -75,7 +75,7 @@ class GpuLaunch:
         if self._failure is not None and (number := int(self._failure.get()[0])):
             span = assertions(self.kernel)[number - 1].span
             hint = 'Launch it with backend="sim" to see the thread and the message.'
-            raise KernelError([Finding.at(span, "assertion", "an assertion failed on the GPU", hint)])
+            raise KernelError.at(span, "assertion", "an assertion failed on the GPU", hint)
         written = facts_of(self.kernel).written
         for k, given in enumerate(self._given):
             if isinstance(given, np.ndarray) and self.kernel.params[k].variable.name in written:
@@ -168,7 +168,7 @@ def _compiled(kernel: object, geometry: Geometry, args: Args) -> tuple[ir.Kernel
             stores = (s for s in facts.statements if s.effects.write)
             span = next(s.span for s in stores if param.variable.name in facts.written_in(s))
             hint = "Pass a copy of it."
-            raise KernelError([Finding.at(span, "read_only", message, hint, array=param.label)])
+            raise KernelError.at(span, "read_only", message, hint, array=param.label)
     return compiled, arguments
 
 

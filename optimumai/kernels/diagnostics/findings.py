@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
 from optimumai.kernels.diagnostics.spans import Caller, Span, file_name
 
@@ -140,6 +140,10 @@ class KernelError(Exception):
         self.output = output  # what the kernel printed before it failed
         self.run = run  # the failed run, if the kernel got to run: its picture shows the fault
         super().__init__(self.findings, output)
+
+    @classmethod
+    def at(cls, span: Span | None, kind: Kind, message: str, hint: str = "", **rest: Any) -> Self:
+        return cls([Finding.at(span, kind, message, hint, **rest)])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.findings, self.output)

@@ -49,9 +49,8 @@ class Liveness:
 
     def _loop(self, loop: ir.While | ir.For, live: Names, jumps: Jumps, record: bool) -> Names:
         # A second round exposes no name that the first does not, so one pass finds the head's set.
-        head = self._block(
-            loop.body, frozenset(), jumps | {"break": live, "continue": frozenset()}, record=False
-        )
+        exits: Jumps = jumps | {"break": live, "continue": frozenset()}
+        head = self._block(loop.body, frozenset(), exits, record=False)
         if isinstance(loop, ir.For):
             head = head - {loop.target.name} | live
         else:
@@ -60,5 +59,5 @@ class Liveness:
                 head |= live
         if record:
             self.inside[loop] = head
-            self._block(loop.body, head, jumps | {"break": live, "continue": head}, record=True)
+            self._block(loop.body, head, exits | {"continue": head}, record=True)
         return head

@@ -34,9 +34,8 @@ class Op:
     doc: str
     flops: int = 1  # counted when the operands are floating point
     unit: Unit = "alu"
-    on_ints: Callable[..., Any] | None = (
-        None  # a faster form for Python ints; the result is wrapped to 64 bits
-    )
+    # A faster form for Python ints. The result is wrapped to 64 bits.
+    on_ints: Callable[..., Any] | None = None
 
 
 def _infix(name: str, rule: Rule, function: Callable[..., Any], symbol: str, doc: str, flops: int = 1) -> Op:

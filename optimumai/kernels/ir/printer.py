@@ -14,9 +14,8 @@ def format_kernel(kernel: ir.Kernel) -> str:
     lines = [f"kernel {kernel.name}({params}):"]
     for allocation in kernel.allocations:
         shape = "dynamic" if allocation.shape is None else ", ".join(map(str, allocation.shape))
-        lines.append(
-            f"    {allocation.space} {allocation.variable.name}: {allocation.variable.type.dtype}[{shape}]"
-        )
+        array = allocation.variable
+        lines.append(f"    {allocation.space} {array.name}: {array.type.dtype}[{shape}]")
     return "\n".join([*lines, *_block(kernel.body)])
 
 
@@ -34,20 +33,14 @@ def format_expression(node: ir.Node | str) -> str:
         case str():
             return repr(node)
         case ir.Const():
-            return (
-                str(node.value)
-                if node.type.name in ("int64", "float64", "bool")
-                else f"{node.type}({node.value!s})"
-            )
+            is_plain = node.type.name in ("int64", "float64", "bool")
+            return str(node.value) if is_plain else f"{node.type}({node.value!s})"
         case ir.Var() | ir.ArrayVar() | ir.Id():
             return node.name
+        case ir.Apply() if node.op.numba.startswith("("):  # an operator
+            return node.op.numba.format(*map(text, node.args))
         case ir.Apply():
-            spelling = node.op.numba
-            return (
-                spelling.format(*map(text, node.args))
-                if spelling[:1] == "("
-                else f"{node.op.name}({_list(node.args)})"
-            )
+            return f"{node.op.name}({_list(node.args)})"
         case ir.Cast():
             return f"{node.type}({text(node.value)})"
         case ir.Select():
@@ -106,10 +99,7 @@ def _statement(node: ir.Stmt) -> list[str]:
         case ir.While():
             return [f"while {text(node.condition)}:", *_block(node.body)]
         case ir.For():
-            return [
-                f"for {node.target.name} in range({_list([node.start, node.stop, node.step])}):",
-                *_block(node.body),
-            ]
+            return [f"for {node.target.name} in range({_list(node.operands)}):", *_block(node.body)]
         case ir.Call():
             return [f"call {node.name}:", *_block(node.body)]
         case ir.Barrier():

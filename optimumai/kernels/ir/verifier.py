@@ -24,9 +24,8 @@ def verify(kernel: ir.Kernel) -> None:
         for rule, holds in _RULES[type(node)](node).items():
             if not holds:
                 place = f" on line {span.line}" if (span := getattr(node, "span", None)) else ""
-                raise InvalidIR(
-                    f"`{type(node).__name__}`{place} of {kernel.name} breaks the rule that {rule}"
-                )
+                culprit = f"`{type(node).__name__}`{place} of {kernel.name}"
+                raise InvalidIR(f"{culprit} breaks the rule that {rule}")
     for problem in _problems_with_names(kernel):
         raise InvalidIR(f"in {kernel.name}, {problem}")
     if stray := escaping_jumps(kernel.body) - {"return"}:
@@ -61,7 +60,7 @@ def _condition(node: ir.If | ir.While | ir.Assert | ir.Select) -> Rules:
     return {"a condition is a bool": node.condition.type == ir.BOOL}
 
 
-def _moves(element: ir.Element, *values: ir.Expr | ir.Load) -> Rules:
+def _moves(element: ir.Element, *values: ir.Expr) -> Rules:
     return {"memory gives and takes its own type": _all(element.array.type.dtype, values)}
 
 

@@ -147,7 +147,7 @@ def launch(
 def _geometry(kernel: object, grid: Sizes, block: Sizes, args: object, shared_bytes: int) -> Geometry:
     if not isinstance(args, tuple | list):
         message = f"the kernel's arguments must be a tuple, not {type(args).__name__}"
-        raise KernelError([Finding("type_error", "error", message, "A single argument needs a comma: (a,).")])
+        raise KernelError.at(None, "type_error", message, "A single argument needs a comma: (a,).")
     geometry = Geometry.of(grid, block, shared_bytes)
     if geometry.grid_size == 0 and front_end_of(kernel).dialect == "cuda":
         raise invalid_launch("the grid has no blocks", "Skip the launch when there is no data.")
@@ -165,8 +165,6 @@ def _program(
             raise
         from optimumai.kernels.sim import threads
 
-        program = threads.python_program(kernel, args, unsupported.findings[0].message, strict)
-        return replace(
-            program, warnings=[replace(finding, severity="warning") for finding in unsupported.findings]
-        )
+        warnings = [replace(finding, severity="warning") for finding in unsupported.findings]
+        return replace(threads.python_program(kernel, args, warnings[0].message, strict), warnings=warnings)
     return BoundKernel.of(*compiled)

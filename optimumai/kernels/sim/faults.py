@@ -67,7 +67,7 @@ class FaultLog(FindingLog):
         return it.severity == "warning" and any(same)
 
 
-def element(label: str, index: Sequence[int]) -> str:
+def element(label: str, index: Sequence[object]) -> str:
     return f"{label}[{', '.join(map(str, index))}]"
 
 

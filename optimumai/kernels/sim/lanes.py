@@ -132,9 +132,8 @@ class Lanes:
     def without(self, part: Lanes) -> Lanes | None:
         if part.count == self.count:
             return None
-        return self._with(
-            ~part.flags if self.bits is None else self.bits ^ part.flags, self.count - part.count
-        )
+        bits = ~part.flags if self.bits is None else self.bits ^ part.flags
+        return self._with(bits, self.count - part.count)
 
     def split(self, condition: np.ndarray) -> tuple[Lanes | None, Lanes | None]:
         taken = self.where(condition)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from optimumai.kernels import geometry as cuda
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.sim.machine import bytes_of, static_bytes
@@ -38,7 +38,7 @@ def check_memory(space: ir.Space, static: int, dynamic: int, span: Span | None) 
         if asked > limit:
             message = f"{text.format(asked)}; CUDA allows {limit:,}"
             hint = "Work on a smaller tile at a time."
-            raise KernelError([Finding.at(span, "invalid_launch", message, hint)])
+            raise KernelError.at(span, "invalid_launch", message, hint)
 
 
 def check_launch(kernel: ir.Kernel, geometry: cuda.Geometry) -> None:

@@ -108,7 +108,6 @@ class Machine:
         self.ticks = 0
         self.max_ticks = settings.max_steps * budget.TICKS_PER_STEP
         self.origins: Origins  # of the resident chunk
-        self._winding_down = False
 
     @lazy
     def rng(self) -> np.random.Generator:
@@ -149,8 +148,7 @@ class Machine:
 
     def check_budget(self, span: Span | None) -> None:
         """Stop once the budget is spent. After an error only a little of it is left."""
-        if self.faults.has_error and not self._winding_down:
-            self._winding_down = True
+        if self.faults.has_error:
             left = budget.STEPS_AFTER_AN_ERROR * budget.TICKS_PER_STEP
             self.max_ticks = min(self.max_ticks, self.ticks + left)
         if self.ticks > self.max_ticks:

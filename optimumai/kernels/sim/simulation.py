@@ -116,7 +116,7 @@ class Attempts:
             if self._settings.engine == "lockstep":
                 hint = "Leave out engine=, and the other engine takes over."
                 message = f"the lockstep engine cannot run this launch: {why}"
-                raise KernelError([Finding("unsupported", "error", message, hint)])
+                raise KernelError.at(None, "unsupported", message, hint)
             self.undo()
         from optimumai.kernels.sim import threads
 
@@ -137,7 +137,7 @@ class Attempts:
     def _attempt(
         self, engine: EngineName, why: str, run: Callable[[Machine], None], shortcuts: bool = False
     ) -> Simulation:
-        program, geometry, settings = self._program, self._geometry, self._settings
+        program, geometry, settings, snapshot = self._program, self._geometry, self._settings, self._snapshot
         counters = Counters(approximate=engine == "threads")
         watching = [*(check() for check in CHECKS if settings.checks), counters, *self._observers]
         kernel, arguments = program.kernel, self._arguments
@@ -151,6 +151,4 @@ class Attempts:
             machine.observers = ()  # they hold the machine, and a cycle would keep shadows and arrays alive
         findings, report = [*program.warnings, *machine.faults.findings()], counters.report()
         output, steps = machine.printer.text(), -(-machine.ticks // budget.TICKS_PER_STEP)
-        return Simulation(
-            program, geometry, settings, engine, why, findings, report, output, steps, self._snapshot
-        )
+        return Simulation(program, geometry, settings, engine, why, findings, report, output, steps, snapshot)

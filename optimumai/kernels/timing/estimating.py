@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from optimumai.kernels.containers import mapped
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.frontends.compiling import compile_kernel
 from optimumai.kernels.geometry import Geometry, Sizes
@@ -25,7 +26,7 @@ from optimumai.kernels.timing.machine.study import Study
 from optimumai.kernels.timing.records import Estimate
 from optimumai.kernels.timing.sampling.blocks import Sample
 from optimumai.kernels.timing.sampling.long_loops import LEAST_ROUNDS, Shortened, long_loop
-from optimumai.kernels.timing.sampling.shapes import check_independence, with_arrays
+from optimumai.kernels.timing.sampling.shapes import Shape, check_independence
 
 Level = Literal["analytical", "cycle"]
 SAMPLE_STEPS = 200_000_000  # a few minutes: the sample of a large launch may cost more than a whole small one
@@ -89,7 +90,13 @@ def run_sample(kernel: object, args: Sequence[object], sample: Sample) -> tuple[
     if not isinstance(args, tuple | list):
         raise TypeError(f"the kernel's arguments must be a tuple, not {type(args).__name__}")
     zeros: list[np.ndarray] = []
-    compiled = compile_kernel(kernel, as_host(with_arrays(tuple(args), zeros)), sample.geometry)
+
+    def filled(value: object) -> object:
+        if isinstance(value, Shape):
+            zeros.append(value := value.zeros())
+        return value
+
+    compiled = compile_kernel(kernel, as_host(mapped(tuple(args), filled)), sample.geometry)
     program = BoundKernel.of(compiled.kernel, compiled.arguments)
     unknown = {host.name for host in program.hosts if any(np.may_share_memory(host.data, it) for it in zeros)}
     notes = check_independence(compiled.kernel, unknown)

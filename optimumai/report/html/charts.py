@@ -35,8 +35,7 @@ def timing_of(run: Simulation, gpu: str, with_timeline: bool) -> Timing | None:
         return None
     from optimumai.kernels import timing
 
-    if gpu not in timing.gpu_names():
-        timing.gpu_named(gpu)  # a wrong name is the caller's error; nothing else may cost the picture
+    timing.gpu_named(gpu)  # a wrong name is the caller's error; nothing else may cost the picture
     excuse = ""
     for by_cycle in (True, False) if with_timeline else (False,):
         try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from optimumai.kernels.diagnostics.findings import Finding, KernelError, Unsupported
+from optimumai.kernels.diagnostics.findings import KernelError, Unsupported
 from optimumai.kernels.diagnostics.spans import Caller, Span
 
 MAX_NESTING = 120  # expressions, blocks and calls inside one another
@@ -23,12 +23,12 @@ class Restart(Exception):
 
 def mistake(span: Span | None, message: str, hint: str = "") -> KernelError:
     """Something that is wrong in any Python."""
-    return KernelError([Finding.at(span, "type_error", message, hint)])
+    return KernelError.at(span, "type_error", message, hint)
 
 
 def unsupported(span: Span | None, message: str, hint: str = "") -> Unsupported:
     """Python that may be valid, but is outside the language."""
-    return Unsupported([Finding.at(span, "unsupported", message, hint)])
+    return Unsupported.at(span, "unsupported", message, hint)
 
 
 def excused(error: Unsupported) -> Unsupported:
@@ -45,8 +45,7 @@ def called_from(callers: tuple[Caller, ...], error: KernelError) -> KernelError:
 
 def undefined(span: Span | None, name: str, hint: str) -> KernelError:
     message = f"the name `{name}` is not defined"
-    found = Finding.at(span, "type_error", message, hint, code="undefined_name", details={"name": name})
-    return KernelError([found])
+    return KernelError.at(span, "type_error", message, hint, code="undefined_name", details={"name": name})
 
 
 def unset(span: Span | None, name: str) -> KernelError:
@@ -55,12 +54,11 @@ def unset(span: Span | None, name: str) -> KernelError:
         f"and hides any `{name}` outside it."
     )
     message = f"`{name}` is used before it has a value"
-    found = Finding.at(span, "uninitialized", message, hint, code="unset_variable", details={"name": name})
-    return KernelError([found])
+    return KernelError.at(span, "uninitialized", message, hint, code="unset_variable", details={"name": name})
 
 
 def too_large(span: Span | None, message: str, hint: str = "") -> KernelError:
-    return KernelError([Finding.at(span, "limit", message, hint)])
+    return KernelError.at(span, "limit", message, hint)
 
 
 def suggestion(name: object, choices: Iterable[object], otherwise: str = "") -> str:

@@ -10,13 +10,13 @@ from types import FunctionType, MethodType
 from typing import NamedTuple
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import parts_of, rebuilt
 from optimumai.kernels.diagnostics.findings import Finding, KernelError
 from optimumai.kernels.diagnostics.languages import DialectName
 from optimumai.kernels.frontends.protocol import CompiledKernel, Definition, FrontEnd
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core import inference, inputs
 from optimumai.kernels.frontends.python.core.builder import Dialect, IRBuilder
-from optimumai.kernels.frontends.python.core.containers import parts_of, rebuilt
 from optimumai.kernels.frontends.python.core.inputs import Guard, LaunchInputs, Probe, Same, flatten, is_array
 from optimumai.kernels.frontends.python.core.policy import Policy, Restricted
 from optimumai.kernels.frontends.python.core.scalars import is_number

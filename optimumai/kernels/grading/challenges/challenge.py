@@ -9,7 +9,14 @@ from string import Template
 from typing import TYPE_CHECKING, Any
 
 from optimumai.kernels.grading.challenges.catalog import MANIFEST, CatalogEntry
-from optimumai.kernels.grading.errors import ChallengeError, check_choice, check_table, located, read_text
+from optimumai.kernels.grading.errors import (
+    ChallengeError,
+    KeyTypes,
+    check_choice,
+    check_table,
+    located,
+    read_text,
+)
 from optimumai.kernels.grading.program import ChallengeKernel, edited, execute, with_constants
 from optimumai.kernels.grading.tasks.formula import Formula
 
@@ -17,8 +24,7 @@ if TYPE_CHECKING:
     from optimumai.kernels.grading.tasks.task import Task
 
 KINDS = ("write", "fix", "speed")
-_SOURCE_KEYS = {"file": str, "edit": dict, "source": str}
-_LAUNCH_KEYS = {"grid": str | int, "block": str | int}
+_KERNEL_KEYS: KeyTypes = {"file": str, "edit": dict, "source": str, "grid": str | int, "block": str | int}
 
 
 class Challenge:
@@ -95,9 +101,7 @@ class Challenge:
             ):
                 for name, table in manifest.get(group, {}).items():
                     with located(f"[{group}.{name}]"):
-                        check_table(
-                            table, {"why": str, **required}, {**_SOURCE_KEYS, **_LAUNCH_KEYS, **optional}
-                        )
+                        check_table(table, {"why": str, **required}, {**_KERNEL_KEYS, **optional})
                         if name in programs:
                             raise ChallengeError("another kernel has this name")
                         programs[name] = self._program(name, table, passes=group == "correct")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from optimumai.kernels.grading.tasks.compare import Comparison
+from optimumai.kernels.sim.faults import element
 from optimumai.report.wording import counted
 
 EVIDENCE = 4  # with fewer wrong cells than this, almost any pattern fits by chance
@@ -31,7 +32,7 @@ def describe(comparison: Comparison) -> str:
     """How many cells are wrong, where, and the first of them."""
     name, wrong = comparison.array, comparison.wrong
     first = tuple(np.argwhere(wrong)[0])
-    cell = _cell(name, first)
+    cell = element(name, first)
     actual, expected = comparison.actual[first].item(), comparison.expected[first].item()
     digits = next((d for d in range(4, 17) if _number(actual, d) != _number(expected, d)), 17)
     actual, expected = _number(actual, digits + 1), _number(expected, digits + 1)
@@ -50,10 +51,6 @@ def _number(value: float, digits: int) -> str:
     return f"{value:.{digits}g}" if isinstance(value, float) else str(value)
 
 
-def _cell(name: str, index: tuple[object, ...]) -> str:
-    return f"{name}[{', '.join(map(str, index))}]"
-
-
 def _where(name: str, cells: np.ndarray) -> str:
     """Their bounding box as a slice, unless it is the whole array."""
     spans = [(int(axis.min()), int(axis.max()) + 1) for axis in np.nonzero(cells)]
@@ -61,7 +58,7 @@ def _where(name: str, cells: np.ndarray) -> str:
         ":" if stop - start == length else start if stop - start == 1 else f"{start}:{stop}"
         for (start, stop), length in zip(spans, cells.shape, strict=True)
     ]
-    return "" if set(slices) == {":"} else f", all in {_cell(name, tuple(slices))}"
+    return "" if set(slices) == {":"} else f", all in {element(name, slices)}"
 
 
 def unwritten(cells: Cells) -> str | None:

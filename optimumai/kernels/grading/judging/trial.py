@@ -158,7 +158,7 @@ def _refuse_if_configured(kernel: object) -> None:
     owner = getattr(kernel.func, "__self__", None) if isinstance(kernel, partial) else None
     if front_end_of(owner).dialect == "cuda":
         hint = "Pass the kernel alone. To choose its launch, add grid=... and block=..."
-        raise KernelError([Finding.at(None, "type_error", "this kernel already has its [grid, block]", hint)])
+        raise KernelError.at(None, "type_error", "this kernel already has its [grid, block]", hint)
 
 
 def _dimensions(name: str, given: Any, case: Case) -> Sizes:
@@ -206,4 +206,4 @@ def learners_code(what: str, kind: Kind, hint: str = "") -> Iterator[None]:
         theirs = [f for f in frames if not f.filename.startswith(PACKAGE) and "contextlib" not in f.filename]
         span = Span(theirs[0].filename, theirs[0].lineno or 0, text=theirs[0].line or "") if theirs else None
         message = f"{what} raised {type(error).__name__}: {error}"
-        raise KernelError([Finding.at(span, kind, message, hint)]) from None
+        raise KernelError.at(span, kind, message, hint) from None

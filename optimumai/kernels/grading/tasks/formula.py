@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.geometry import Sizes
+from optimumai.kernels.geometry import Sizes, cdiv
 from optimumai.kernels.grading.errors import ChallengeError, suggest
 
 
@@ -24,11 +24,6 @@ class Formula(str):
 
 # A grid or a block as it is submitted: sizes, a function of `(inp, out)`, or None for the task's own.
 Dimensions = Sizes | Formula | Callable[[dict[str, Any], np.ndarray], Sizes] | None
-
-
-def cdiv(a: int, b: int) -> int:
-    """Division rounded up: how many tiles of `b` cover `a`."""
-    return -(-a // b)
 
 
 def evaluate(formula: object, names: Mapping[str, object]) -> Any:

@@ -14,7 +14,7 @@ from optimumai.kernels.sim.counters.footprint import ArrayFootprint
 from optimumai.kernels.sim.counters.records import BranchRecord, Reached, Records, SiteRecord
 from optimumai.kernels.sim.counters.report import IOReport
 from optimumai.kernels.sim.events import Access, Listener, Site, Work
-from optimumai.kernels.sim.lanes import Chunk, Lanes
+from optimumai.kernels.sim.lanes import Lanes
 from optimumai.kernels.sim.machine import Machine, Observer
 from optimumai.kernels.sim.memory.allocations import Array
 
@@ -36,11 +36,8 @@ class Counters(Observer):
         self._waiting_size = 0
         self._footprints: dict[Array, ArrayFootprint] = {}
         self._reached: dict[Work, Reached] = defaultdict(Reached)
-        self._chunks = 0
+        self._machine = machine
         self._sampled = machine.settings.blocks is not None  # it has no efficiency, and may have vast arrays
-
-    def begin_chunk(self, chunk: Chunk) -> None:
-        self._chunks += 1
 
     def access(self, access: Access) -> Listener | None:
         if access.memory.space not in ("global", "shared"):
@@ -94,7 +91,7 @@ class Counters(Observer):
             if not self._sampled:
                 if array not in self._footprints:
                     self._footprints[array] = ArrayFootprint(array)
-                self._footprints[array].add(access, shifts, first_chunk=self._chunks == 1)
+                self._footprints[array].add(access, shifts, first_chunk=self._machine.blocks_done == 0)
         elif site.kind != "atomic":
             for addresses, times in _alignments(access, shifts, hardware.WORD_BYTES):
                 passes, conflicts = hardware.wavefronts(addresses, site.size, site.kind == "load")

@@ -59,9 +59,8 @@ class ClosureCompiler:
             self.slot_of(variable)
         unset = self.liveness.at_entry - {variable.name for variable in declared}
         unset |= assigned_in(*(each for each in facts.statements if isinstance(each, ir.Forget)))
-        self.unset = {
-            it.name: it.type for it in assigned if it.name in unset
-        }  # perhaps read before being set
+        # The variables that may be read before they are set.
+        self.unset = {it.name: it.type for it in assigned if it.name in unset}
         self.body = self.block(kernel.body)
 
     def slot(self, name: str, dtype: np.dtype) -> int:

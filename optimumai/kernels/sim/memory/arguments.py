@@ -63,10 +63,9 @@ class Snapshot:
 
     def __init__(self, memory: GlobalMemory) -> None:
         self._memory = memory
-        self._checksums = {host: _checksum(self._raw(host)) for host in memory.hosts if self._is_lent(host)}
-        self._saved = {
-            host: host.data if host in self._checksums else host.data.copy("K") for host in memory.hosts
-        }
+        lent = [host for host in memory.hosts if self._is_lent(host)]
+        self._checksums = {host: _checksum(self._raw(host)) for host in lent}
+        self._saved = {host: host.data if host in lent else host.data.copy("K") for host in memory.hosts}
         memories = {array.memory for array in memory.arrays.values()}
         self._flags = {each: each.unwritten.copy() for each in memories if each.unwritten is not None}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import KernelError
 
 MAX_NESTING = 32
 DLPACK_CPU = 1
@@ -22,7 +22,8 @@ def as_host(value: Any, on_gpu: Callable[[object], object] | None = None, depth:
     if type(value) in (np.ndarray, int, float):
         return value
     if depth > MAX_NESTING:
-        raise _refuse(f"the arguments are nested more than {MAX_NESTING} deep", "Pass a flatter structure.")
+        message = f"the arguments are nested more than {MAX_NESTING} deep"
+        raise KernelError.at(None, "type_error", message, "Pass a flatter structure.")
     if isinstance(value, dict):
         return {key: as_host(item, on_gpu, depth + 1) for key, item in value.items()}
     if isinstance(value, tuple):
@@ -31,7 +32,7 @@ def as_host(value: Any, on_gpu: Callable[[object], object] | None = None, depth:
     if isinstance(value, np.ndarray):
         if hasattr(value, "mask"):
             hint = "Pass its .data and .mask separately."
-            raise _refuse("a masked array cannot be a kernel's argument", hint)
+            raise KernelError.at(None, "type_error", "a masked array cannot be a kernel's argument", hint)
         return value.view(np.ndarray)
     if hasattr(type(value), "__simulated_array__"):
         return value.__simulated_array__()
@@ -40,7 +41,7 @@ def as_host(value: Any, on_gpu: Callable[[object], object] | None = None, depth:
             return _from_dlpack(value)
         if not on_gpu:
             hint = 'Copy it to the host, or launch with backend="gpu".'
-            raise _refuse("an argument is on a real GPU", hint)
+            raise KernelError.at(None, "type_error", "an argument is on a real GPU", hint)
     return (on_gpu and on_gpu(value)) or value
 
 
@@ -64,7 +65,3 @@ def as_tensor(array: np.ndarray) -> Any:
     if array.dtype.name.startswith(_NARROW_FLOATS):
         return torch.from_dlpack(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
     return torch.from_dlpack(array)
-
-
-def _refuse(message: str, hint: str) -> KernelError:
-    return KernelError([Finding("type_error", "error", message, hint)])

@@ -8,8 +8,7 @@ barriers that only some threads reach, and (`python_program`) kernels that canno
     recorder    batched events for observers   hangs        loops that cannot end
 """
 
-from optimumai.kernels.frontends.python.running import current
 from optimumai.kernels.sim.threads.compiled import run
 from optimumai.kernels.sim.threads.python.program import python_program
 
-__all__ = ["current", "python_program", "run"]
+__all__ = ["python_program", "run"]

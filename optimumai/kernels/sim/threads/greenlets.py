@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextvars import copy_context
 
-from optimumai.kernels.diagnostics.findings import Finding, KernelError
+from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.sim.threads.state import ThreadState
 
 
@@ -15,8 +15,7 @@ class GreenletPool:
             from greenlet import greenlet
         except ImportError:
             message = "this launch needs the per-thread engine, which needs the greenlet package"
-            finding = Finding("unsupported", "error", message, "Run: pip install greenlet")
-            raise KernelError([finding]) from None
+            raise KernelError.at(None, "unsupported", message, "Run: pip install greenlet") from None
         self._greenlet = greenlet
         self._all: list[greenlet] = []
         self._idle: list[greenlet] = []

@@ -88,7 +88,7 @@ class Recorder:
         return sum(RECORDS_PER_GROUP + len(group.values) for group in self.groups.values()) > MAX_RECORDS
 
     def flush(self) -> None:
-        for key in sorted(self.groups, key=_program_order):
+        for key in sorted(self.groups, key=lambda key: order_of(*key[:2])):
             (_, place, subject), group = key, self.groups.pop(key)
             if isinstance(subject, Array):
                 self._send_access(place, subject, group)
@@ -148,8 +148,3 @@ class Recorder:
                 for observer in self._on_arithmetic:
                     observer.arithmetic(work, lanes, level - sent)
                 sent = level
-
-
-def _program_order(key: GroupKey) -> Moment:
-    moment, place, _ = key
-    return order_of(moment, place)

@@ -102,7 +102,6 @@ class Sample(Observer):
         self.in_long_loop: set[ir.Node] = set()
         self.patterns: dict[Site, list[AccessPattern]] = defaultdict(list)
         self.trace: list[tuple[Work, np.ndarray]] = []  # in order, with the warps that took part
-        self.arrays = list(machine.arrays.values())
         self._pending: Counter[tuple[Work, Lanes]] = Counter()
         self._clock = 0
 

@@ -39,18 +39,6 @@ class NeedsData(ValueError):
     """The time depends on values that a `Shape` does not have."""
 
 
-def with_arrays(value: object, made: list[np.ndarray]) -> object:
-    """The arguments with zeros for each `Shape`, which are also added to `made`."""
-    if isinstance(value, Shape):
-        made.append(value.zeros())
-        return made[-1]
-    if isinstance(value, dict):
-        return {key: with_arrays(item, made) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return getattr(value, "_make", type(value))([with_arrays(item, made) for item in value])
-    return value
-
-
 def check_independence(kernel: ir.Kernel, unknown: set[str]) -> list[str]:
     """Refuse if these arrays' contents steer an address or a loop. If they steer only branches, say so."""
     facts = facts_of(kernel)

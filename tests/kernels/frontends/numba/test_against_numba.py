@@ -11,8 +11,8 @@ import pytest
 
 from optimumai import cuda
 from optimumai.kernels import KernelError, launch
+from optimumai.kernels.containers import leaves
 from optimumai.kernels.frontends.compiling import compile_kernel
-from optimumai.kernels.frontends.python.core.containers import leaves
 from optimumai.kernels.frontends.python.core.values import Intrinsic
 from optimumai.kernels.frontends.python.numba import libraries, rules
 from optimumai.kernels.geometry import Geometry

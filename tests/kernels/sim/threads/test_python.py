@@ -13,9 +13,10 @@ import pytest
 from optimumai import cuda
 from optimumai.kernels import KernelError, launch
 from optimumai.kernels.frontends.python.ctx import dialect as dialect
+from optimumai.kernels.frontends.python.running import current
 from optimumai.kernels.geometry import Geometry
 from optimumai.kernels.sim import Settings, simulate
-from optimumai.kernels.sim.threads import current, python_program
+from optimumai.kernels.sim.threads import python_program
 from optimumai.kernels.sim.threads.python.context import PlainContext
 
 TABLE = np.arange(4.0)

@@ -12,12 +12,12 @@ from typing import Literal
 import numpy as np
 
 from optimumai.kernels import ir
-from optimumai.kernels.diagnostics.findings import Finding, KernelError, Kind
+from optimumai.kernels.containers import one_or_many
+from optimumai.kernels.diagnostics.findings import KernelError, Kind
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core import arithmetic, scalars
 from optimumai.kernels.frontends.python.core.arithmetic import convert, index_math, int64, number, whole
 from optimumai.kernels.frontends.python.core.builder import IRBuilder
-from optimumai.kernels.frontends.python.core.containers import one_or_many
 from optimumai.kernels.frontends.python.core.scalars import FLOAT32, ONE, ZERO, Scalar, ScalarType, literal
 from optimumai.kernels.frontends.python.core.values import Array, Storage, Value, describe
 from optimumai.kernels.geometry import MAX_LOCAL_BYTES, MAX_SHARED_BYTES
@@ -92,7 +92,7 @@ def declare(b: IRBuilder, variable: ir.ArrayVar, storage: Storage, shape: tuple[
     if cells > 1024 * limit:  # a launch checks the exact total; sizes past int64 must not get that far
         message = f"`{storage.label}` has {cells:,} elements; CUDA allows {limit:,} bytes of {space} memory"
         kind: Kind = "limit" if storage.is_list else "invalid_launch"
-        raise KernelError([Finding.at(b.span, kind, message, "Work on one small tile at a time.")])
+        raise KernelError.at(b.span, kind, message, "Work on one small tile at a time.")
     b.allocations.append(ir.Allocation(variable, storage.label, space, shape, b.span, storage.is_list))
     return Array(variable, storage, shape, fixed=True)
 

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import parts_of, rebuilt
 from optimumai.kernels.diagnostics.languages import DialectName
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core import inputs
-from optimumai.kernels.frontends.python.core.containers import parts_of, rebuilt
 from optimumai.kernels.frontends.python.core.inputs import Inputs, LaunchInputs, ParamSpace, is_array
 from optimumai.kernels.frontends.python.core.policy import Policy
 from optimumai.kernels.frontends.python.core.scalars import Scalar, is_number
@@ -29,9 +29,8 @@ from optimumai.kernels.frontends.python.source import FunctionNode, Syntax
 from optimumai.kernels.ir.analysis import assigned_in, statements_in
 
 Handler = Callable[..., Value]  # for a call, as an `Intrinsic`'s
-SyntaxHandlers = Mapping[
-    type[ast.AST], Callable[["IRBuilder", Any], Value]
-]  # each takes its own kind of node
+# Each takes its own kind of node.
+SyntaxHandlers = Mapping[type[ast.AST], Callable[["IRBuilder", Any], Value]]
 
 
 class Dialect(TypeRules):

@@ -12,11 +12,11 @@ from functools import partial
 from typing import NamedTuple
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import leaves, one_or_many
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core import arithmetic, arrays
 from optimumai.kernels.frontends.python.core.arithmetic import convert, index_math, number, select, truth
 from optimumai.kernels.frontends.python.core.builder import IRBuilder
-from optimumai.kernels.frontends.python.core.containers import leaves, one_or_many
 from optimumai.kernels.frontends.python.core.scalars import FALSE, ONE, TRUE, ZERO, Scalar
 from optimumai.kernels.frontends.python.core.scopes import Generator, VarName
 from optimumai.kernels.frontends.python.core.values import Array, Items, Range, Value, describe

@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from optimumai.kernels.containers import T, is_container, leaves
 from optimumai.kernels.diagnostics.findings import Unsupported
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core.builder import IRBuilder
-from optimumai.kernels.frontends.python.core.containers import T, is_container, leaves
 from optimumai.kernels.frontends.python.core.scalars import FLOAT32, Scalar, ScalarType
 from optimumai.kernels.frontends.python.core.values import Array, Storage, Value, describe
 from optimumai.kernels.frontends.python.core.variables import (

@@ -17,10 +17,10 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeGuard
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import T
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core import scalars
-from optimumai.kernels.frontends.python.core.containers import T
 from optimumai.kernels.frontends.python.core.scalars import Number, Scalar, ScalarType, compute, is_number
 from optimumai.kernels.frontends.python.core.type_rules import TypeRules
 from optimumai.kernels.frontends.python.core.values import Array, Storage

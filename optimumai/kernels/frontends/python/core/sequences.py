@@ -14,11 +14,11 @@ from typing import TypeGuard
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import is_container, leaves, parts_of, rebuilt
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core import arithmetic, arrays, control
 from optimumai.kernels.frontends.python.core.arithmetic import apply, index_math, known_integer, number, whole
 from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
-from optimumai.kernels.frontends.python.core.containers import is_container, leaves, parts_of, rebuilt
 from optimumai.kernels.frontends.python.core.scalars import ONE, ZERO, Scalar, literal
 from optimumai.kernels.frontends.python.core.scopes import CallFrame, Generator, VarName
 from optimumai.kernels.frontends.python.core.values import (

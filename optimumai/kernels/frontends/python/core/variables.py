@@ -16,9 +16,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import is_container, mapped, parts_of, rebuilt
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
-from optimumai.kernels.frontends.python.core.containers import is_container, mapped, parts_of, rebuilt
 from optimumai.kernels.frontends.python.core.scalars import UNKNOWN, Scalar, ScalarType
 from optimumai.kernels.frontends.python.core.scopes import CallFrame, VarName
 from optimumai.kernels.frontends.python.core.values import Array, Value
@@ -191,9 +191,8 @@ class Variables:
         reads: dict[str, list[Join]] = defaultdict(list)
         variables: dict[str, ir.Var | ir.ArrayVar] = {}
         for join in self.read_joins[first_read:]:
-            if owns(join.name) and isinstance(
-                variable := getattr(join.value, "expr", None), ir.Var | ir.ArrayVar
-            ):
+            variable = getattr(join.value, "expr", None)
+            if owns(join.name) and isinstance(variable, ir.Var | ir.ArrayVar):
                 reads[variables.setdefault(variable.name, variable).name].append(join)
         unset = [variables[name] for name, joins in reads.items() if _may_be_unset(joins)]
         self.b.statements[position:position] = [ir.Forget(variable, self.b.span) for variable in unset]

@@ -13,11 +13,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import mapped
 from optimumai.kernels.diagnostics.findings import Finding, KernelError, Unsupported
 from optimumai.kernels.diagnostics.log import FindingLog
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
-from optimumai.kernels.frontends.python.core.containers import mapped
 from optimumai.kernels.frontends.python.core.scalars import INT32, Number, Scalar, ScalarType, held_as
 from optimumai.kernels.frontends.python.core.scopes import CallFrame
 from optimumai.kernels.frontends.python.core.type_rules import TypeRules

@@ -56,9 +56,8 @@ def define(path: str, params: Sequence[np.dtype], *results: Output, numba: str =
         )
         return op, result.dtype
 
-    TABLE.setdefault(path, []).append(
-        BuiltinOverload(tuple(params), tuple(map(operation, range(2), results)))
-    )
+    overload = BuiltinOverload(tuple(params), tuple(map(operation, range(2), results)))
+    TABLE.setdefault(path, []).append(overload)
 
 
 # Bits

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels.containers import one_or_many
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.frontends.python.core.arithmetic import convert, fold, number
 from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
-from optimumai.kernels.frontends.python.core.containers import one_or_many
 from optimumai.kernels.frontends.python.core.scalars import Scalar, ScalarType
 from optimumai.kernels.frontends.python.core.values import Value
 from optimumai.kernels.frontends.python.numba import builtins, rules

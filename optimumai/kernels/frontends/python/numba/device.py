@@ -7,11 +7,11 @@ from functools import cache, partial
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import one_or_many
 from optimumai.kernels.frontends.python import vocabulary
 from optimumai.kernels.frontends.python.core import arithmetic, arrays
 from optimumai.kernels.frontends.python.core.arithmetic import index_math, int64, number, select, truth, whole
 from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
-from optimumai.kernels.frontends.python.core.containers import one_or_many
 from optimumai.kernels.frontends.python.core.scalars import ONE, TRUE, ZERO, Scalar, literal
 from optimumai.kernels.frontends.python.core.values import Array, Intrinsic, Symbol, Value, describe
 from optimumai.kernels.frontends.python.numba import names, rules, vectors

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels.containers import one_or_many
 from optimumai.kernels.frontends.python.core import arrays
 from optimumai.kernels.frontends.python.core.builder import Dialect, Handler, IRBuilder
-from optimumai.kernels.frontends.python.core.containers import one_or_many
 from optimumai.kernels.frontends.python.core.inputs import Same
 from optimumai.kernels.frontends.python.core.scalars import Number, Scalar, ScalarType
 from optimumai.kernels.frontends.python.core.type_rules import Signature

@@ -80,9 +80,8 @@ Candidate = TypeVar("Candidate", bound=HasParams)
 def resolve(cases: Sequence[Candidate], given: Sequence[np.dtype], unsafe: bool = True) -> Candidate | None:
     """The case whose `params` suit these types best, the first if several tie."""
     worst = Conversion.UNSAFE if unsafe else Conversion.SAFE
-    rated = [
-        (list(map(conversion, given, case.params)), case) for case in cases if len(case.params) == len(given)
-    ]
+    fitting = (case for case in cases if len(case.params) == len(given))
+    rated = [(list(map(conversion, given, case.params)), case) for case in fitting]
     possible = [(cost(needed), case) for needed, case in rated if max(needed, default=0) <= worst]
     return min(possible, key=lambda pair: pair[0])[1] if possible else None
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import leaves, mapped, rebuilt
 from optimumai.kernels.frontends.python.core.builder import IRBuilder
-from optimumai.kernels.frontends.python.core.containers import leaves, mapped, rebuilt
 from optimumai.kernels.frontends.python.core.inputs import LaunchInputs
 from optimumai.kernels.frontends.python.core.scalars import Scalar
 from optimumai.kernels.frontends.python.core.scopes import Function

@@ -157,9 +157,8 @@ _NAMED = {"bool": boolean} | {name: globals()[name] for name in __all__ if name 
 
 def is_numbas(thing: object) -> bool:
     """Whether this is one of the real Numba's type objects."""
-    return any(
-        base.__name__ == "Type" and base.__module__.startswith("numba") for base in type(thing).__mro__
-    )
+    bases = type(thing).__mro__
+    return any(base.__name__ == "Type" and base.__module__.startswith("numba") for base in bases)
 
 
 def as_type(thing: Any) -> Type:

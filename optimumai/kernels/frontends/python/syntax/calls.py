@@ -11,12 +11,12 @@ from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import T, is_record
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.frontends.python import errors
 from optimumai.kernels.frontends.python.core import arrays, control, sequences
 from optimumai.kernels.frontends.python.core.arithmetic import convert, number
 from optimumai.kernels.frontends.python.core.builder import IRBuilder
-from optimumai.kernels.frontends.python.core.containers import T, is_record
 from optimumai.kernels.frontends.python.core.inputs import Same
 from optimumai.kernels.frontends.python.core.scalars import Scalar, ScalarType
 from optimumai.kernels.frontends.python.core.scopes import CallFrame, Function, VarName

@@ -12,11 +12,11 @@ from types import ModuleType
 import numpy as np
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import leaves, one_or_many
 from optimumai.kernels.frontends.python import errors, vocabulary
 from optimumai.kernels.frontends.python.core import arrays, control, sequences
 from optimumai.kernels.frontends.python.core.arithmetic import apply, negation, number, truth
 from optimumai.kernels.frontends.python.core.builder import IRBuilder, SyntaxHandlers
-from optimumai.kernels.frontends.python.core.containers import leaves, one_or_many
 from optimumai.kernels.frontends.python.core.scalars import UNKNOWN, Scalar
 from optimumai.kernels.frontends.python.core.scopes import Function, Generator
 from optimumai.kernels.frontends.python.core.values import (

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 
 from optimumai.kernels import ir
+from optimumai.kernels.containers import is_container, leaves, one_or_many
 from optimumai.kernels.frontends.python.core import arrays, control, sequences
 from optimumai.kernels.frontends.python.core.builder import IRBuilder, SyntaxHandlers
-from optimumai.kernels.frontends.python.core.containers import is_container, leaves, one_or_many
 from optimumai.kernels.frontends.python.core.scalars import FALSE, Scalar
 from optimumai.kernels.frontends.python.core.scopes import Function
 from optimumai.kernels.frontends.python.core.values import Array, Intrinsic, Range, Value, describe, is_list

@@ -20,6 +20,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from optimumai.kernels.containers import mapped
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.diagnostics.spans import Span
 from optimumai.kernels.frontends.python import errors
@@ -112,7 +113,7 @@ class TextFunction(Restricted):
 
     def evaluate(self, *args: object, before: Iterable[object] = (), keywords: dict | None = None) -> object:
         """Call it as host code, such as `lambda inp, out: out.size`. Of an array it sees only the shape."""
-        return self.interpret(self, [*before, *map(shapes_of, args)], dict(keywords or {}))
+        return self.interpret(self, [*before, *mapped(args, shape_of)], dict(keywords or {}))
 
 
 @dataclass(eq=False)
@@ -183,12 +184,8 @@ class Jit:
     signatures: tuple[object, ...] = ()
 
 
-def shapes_of(thing: object) -> object:
-    """`thing`, with only the shape and dtype of each array in it."""
-    if isinstance(thing, dict):
-        return {key: shapes_of(part) for key, part in thing.items()}
-    if isinstance(thing, tuple | list):
-        return tuple(map(shapes_of, thing))
+def shape_of(thing: object) -> object:
+    """`thing`, or if it is an array only its shape and dtype."""
     if not is_array(thing):
         return thing
     shape, dtype = tuple(thing.shape), thing.dtype

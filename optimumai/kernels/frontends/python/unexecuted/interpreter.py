@@ -16,10 +16,9 @@ from typing import Any
 
 import numpy as np
 
+from optimumai.kernels.containers import is_record
 from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.frontends.python import errors
-from optimumai.kernels.frontends.python.core.containers import is_record
-from optimumai.kernels.frontends.python.core.inputs import is_array
 from optimumai.kernels.frontends.python.source import FunctionNode, FunctionSource, assigned_names
 from optimumai.kernels.frontends.python.unexecuted import allow_list, objects
 from optimumai.kernels.frontends.python.unexecuted.allow_list import Namespace, Scope, TextFunction, Unknown
@@ -98,8 +97,7 @@ class Interpreter(Host):
             if node.attr in ("_replace", "_asdict"):
                 return allow_list.Partial(type(owner) if node.attr == "_replace" else dict, **fields)
             owner = Namespace(type(owner).__name__, fields, getattr(owner, "_methods", None), "instance")
-        owner = allow_list.shapes_of(owner) if is_array(owner) else owner
-        return allow_list.safe_attribute(owner, node.attr, self.span(node), self.call)
+        return allow_list.safe_attribute(allow_list.shape_of(owner), node.attr, self.span(node), self.call)
 
     def _items(self, nodes: list[ast.expr], scope: Scope) -> list[object]:
         items: list[object] = []

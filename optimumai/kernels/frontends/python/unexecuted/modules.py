@@ -227,9 +227,8 @@ class Reader:
         owner, found = scope.get(_root_name(node.func)), list[ast.AST](self.methods.get(node.func.attr, ()))
         if not isinstance(owner, Namespace | tuple):
             return False
-        if isinstance(
-            function := getattr(owner, "contents", {}).get(node.func.attr), allow_list.TextFunction
-        ):
+        function = getattr(owner, "contents", {}).get(node.func.attr)
+        if isinstance(function, allow_list.TextFunction):
             found.append(function.source.node)
         every = [self._effects(function, scope) for function in found]
         return bool(every) and not any(x.changed_parameters or x.declared_global for x in every)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from optimumai.kernels.frontends.python.core.containers import is_record
+from optimumai.kernels.containers import is_record
 from optimumai.kernels.frontends.python.core.scalars import is_number
 from optimumai.kernels.frontends.python.unexecuted import allow_list
 from optimumai.kernels.frontends.python.unexecuted.allow_list import Maker, Namespace, Partial, Unknown

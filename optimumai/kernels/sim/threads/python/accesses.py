@@ -115,10 +115,8 @@ class AccessingThread:
         return self._thread.who
 
     def mistake(self, message: str, hint: str = "") -> NoReturn:
-        block, thread = self.who
-        raise self._thread.stop(
-            Finding.at(self.position().span, "type_error", message, hint, block=block, thread=thread)
-        )
+        finding = Finding.at(self.position().span, "type_error", message, hint, **self.who._asdict())
+        raise self._thread.stop(finding)
 
     # Where it is
 
@@ -134,9 +132,8 @@ class AccessingThread:
         """Whether the call comes from a debugger's prompt. Looking must not count, race or wait."""
         if not self.launch.debugged:
             return False
-        return any(
-            frame.f_globals.get("__name__") in ("bdb", "pdb") for frame in learners_frames(sys._getframe())
-        )
+        frames = learners_frames(sys._getframe())
+        return any(frame.f_globals.get("__name__") in ("bdb", "pdb") for frame in frames)
 
     def _visit(self, place: Place) -> Moment:
         self._visits[place] += 1

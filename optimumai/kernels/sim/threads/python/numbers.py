@@ -114,8 +114,7 @@ def _extreme(function: Function) -> Function:
 # `math` for kernels: inf and nan in place of exceptions. The real module is left alone.
 MATH = ModuleType("math", math.__doc__)
 vars(MATH).update(vars(math))
-vars(MATH).update(
-    {name: _as_on_a_gpu(getattr(math, name), op) for name, op in ops.OPS.items() if hasattr(math, name)}
-)
+for _name in ops.OPS.keys() & vars(math).keys():
+    setattr(MATH, _name, _as_on_a_gpu(getattr(math, _name), ops.OPS[_name]))
 vars(MATH).update(fabs=passing_garbage_on(math.fabs))
 EXTREMES = {name: _extreme(getattr(builtins, name)) for name in ("min", "max")}

@@ -62,13 +62,13 @@ class PythonLaunch:
         signature = inspect.signature(function, follow_wrapped=False)
         if function.__code__.co_flags & NEVER_RUNS:
             message, hint = "a kernel cannot use `yield` or `async`", "A barrier is a plain call."
-            raise KernelError([Finding.at(self._span, "type_error", message, hint)])
+            raise KernelError.at(self._span, "type_error", message, hint)
         try:
             signature.bind(*[None] * self._takes_ctx, *args)
         except TypeError:
             message = f"`{function.__name__}{signature}` does not match the launch's {len(args)} argument(s)"
             hint = f"A kernel takes {'ctx first, then ' * self._takes_ctx}one parameter for each argument."
-            raise KernelError([Finding.at(self._span, "type_error", message, hint)]) from None
+            raise KernelError.at(self._span, "type_error", message, hint) from None
         names = list(inspect.signature(function).parameters)[self._takes_ctx :]
         return [names[k] if k < len(names) else f"argument {k + 1}" for k in range(len(args))]
 

@@ -20,6 +20,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from optimumai.kernels.diagnostics.languages import DialectName
+from optimumai.kernels.frontends.python.core.inputs import Same
 from optimumai.kernels.frontends.python.running import current
 from optimumai.kernels.sim.memory.arguments import HostArray
 from optimumai.kernels.sim.threads.python.accesses import running_thread
@@ -73,9 +74,7 @@ class Substitution:
         self.hosts: list[HostArray] = []
         self.arrays: list[TrackedArray] = []  # one for each host
         self._dialect = dialect
-        self._adopted: dict[
-            int, tuple[object, Any]
-        ] = {}  # the original is kept, so that its id is not reused
+        self._adopted: dict[Same, Any] = {}
         self._globals: dict[int, dict[str, object]] = {}
         self._assigned: list[tuple[dict[str, object], str]] = []
         self._builtins = vars(builtins) | EXTREMES
@@ -85,12 +84,12 @@ class Substitution:
         """`value`, or a copy if there is anything in it to replace."""
         if id(value) in _MATH_STAND_INS:
             return _MATH_STAND_INS[id(value)]
+        key = Same(value)
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            if not (captured and id(value) in self._adopted):
-                self._adopted[id(value)] = value, self._array(value, label, captured)
-            return self._adopted[id(value)][1]
-        if id(value) in self._adopted:
-            return self._adopted[id(value)][1]
+            if not (captured and key in self._adopted):
+                self._adopted[key] = self._array(value, label, captured)
+        if key in self._adopted:
+            return self._adopted[key]
         if getattr(type(value), "dialect", None) == "cuda":
             return self.function(value.py_func)
         if isinstance(value, FunctionType):
@@ -100,9 +99,9 @@ class Substitution:
             return MethodType(self.adopt(value.__func__, label), self.adopt(value.__self__, label))
         if depth > MAX_DEPTH or isinstance(value, type | ModuleType):
             return value
-        self._adopted[id(value)] = value, value
+        self._adopted[key] = value
         result = self._container(value, lambda part, name: self.adopt(part, name, captured, depth + 1), label)
-        self._adopted[id(value)] = value, result
+        self._adopted[key] = result
         return result
 
     def _array(self, data: np.ndarray, label: str, captured: bool) -> TrackedArray:
@@ -130,8 +129,8 @@ class Substitution:
         return result
 
     def function(self, function: FunctionType) -> FunctionType:
-        if id(function) in self._adopted:
-            return self._adopted[id(function)][1]
+        if Same(function) in self._adopted:
+            return self._adopted[Same(function)]
         code, original = function.__code__, function.__globals__
         if id(original) not in self._globals:
             self._globals[id(original)] = original | {"__builtins__": self._builtins}
@@ -142,7 +141,7 @@ class Substitution:
         cells = list(zip(code.co_freevars, function.__closure__ or (), strict=True))
         closure = tuple(cell if name in shared else CellType() for name, cell in cells)
         result = FunctionType(code, namespace, function.__name__, None, closure)
-        self._adopted[id(function)] = function, result
+        self._adopted[Same(function)] = result
         vars(result).update(vars(function))
         result.__defaults__ = self.adopt(function.__defaults__, "default")
         result.__kwdefaults__ = self.adopt(function.__kwdefaults__, "default")

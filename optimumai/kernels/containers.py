@@ -1,4 +1,4 @@
-"""Tuples and dicts, which only group values: walking them, and making others of the same form."""
+"""Tuples, lists and dicts, which only group values: walking them, and making others of the same form."""
 
 from __future__ import annotations
 
@@ -25,15 +25,15 @@ def one_or_many(value: object) -> tuple[object, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
-def rebuilt(container: tuple | dict, parts: list[object]) -> Any:
+def rebuilt(container: tuple | list | dict, parts: list[object]) -> Any:
     """A container of the same kind and keys, with other contents."""
     if isinstance(container, dict):
         return dict(zip(container, parts, strict=True))
-    return tuple.__new__(type(container), parts)
+    return parts if isinstance(container, list) else tuple.__new__(type(container), parts)
 
 
-def mapped(value: T, change: Callable[..., T]) -> T:
-    if isinstance(value, (tuple, dict)):
+def mapped(value: T, change: Callable[..., Any]) -> T:
+    if isinstance(value, (tuple, list, dict)):
         return rebuilt(value, [mapped(part, change) for _, part in parts_of(value)])
     return change(value)
 
