@@ -32,3 +32,10 @@ def test_the_architecture_names_files_that_exist():
         if not any((home / path).exists() for home in (ROOT, ROOT / "optimumai/kernels"))
     ]
     assert len(paths) > 40 and not missing
+
+
+def test_the_first_manuals_path_to_the_printer_still_leads_there():
+    from optimumai.kernels.ir.printer import format_kernel
+    from optimumai.kernels.lang import printer
+
+    assert printer.format_kernel is format_kernel

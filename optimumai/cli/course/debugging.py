@@ -18,7 +18,7 @@ from optimumai.cli.course.attempt import Attempt
 from optimumai.kernels.frontends.python.running import current
 from optimumai.kernels.grading.feedback.result import cannot_run
 from optimumai.kernels.grading.judging.trial import Submission
-from optimumai.kernels.grading.program import execute
+from optimumai.kernels.grading.sources import execute
 from optimumai.report.terminal import heading, sentence
 
 Stack = list[tuple[FrameType, int]]

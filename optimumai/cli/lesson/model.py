@@ -14,7 +14,7 @@ from optimumai.cli.console import progress_bar
 from optimumai.kernels.geometry import Sizes
 from optimumai.kernels.grading.challenges.challenge import Challenge
 from optimumai.kernels.grading.errors import ChallengeError, read_text
-from optimumai.kernels.grading.program import execute
+from optimumai.kernels.grading.sources import execute
 from optimumai.kernels.grading.tasks.cases import Case
 from optimumai.kernels.grading.tasks.compare import Comparison
 from optimumai.kernels.grading.tasks.data import OperandValue

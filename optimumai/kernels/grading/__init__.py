@@ -1,6 +1,6 @@
 """Grading: challenges, their cases and tolerance, and the verdict on a kernel.
 
-Each part imports only those before it: errors, tasks, program, challenges and submissions, judging, feedback,
+Each part imports only those before it: errors, tasks, sources, challenges and submissions, judging, feedback,
 grader, the ways in (workbench, checking, author), classroom. Listing the challenges does not load the grader.
 """
 

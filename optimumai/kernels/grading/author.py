@@ -13,7 +13,7 @@ from optimumai.kernels.grading.errors import ChallengeError, check_choice, locat
 from optimumai.kernels.grading.feedback.diagnose import REASONS
 from optimumai.kernels.grading.feedback.result import Result
 from optimumai.kernels.grading.grader import grade
-from optimumai.kernels.grading.program import ChallengeKernel
+from optimumai.kernels.grading.sources import ChallengeKernel
 from optimumai.kernels.grading.tasks.statement import describe_task
 
 TEMPLATE = Path(__file__).with_name("template")

@@ -158,7 +158,7 @@ class Trace:
     refusal: str = ""  # why there was no replay
 
 
-class Tracer(Observer):
+class StepTracer(Observer):
     """Records the given blocks in about `max_bytes`. The first block gets the largest share."""
 
     def __init__(
@@ -304,7 +304,7 @@ def trace(run: Simulation, blocks: Iterable[int] | None = None, max_bytes: int =
     """Replay `run` and record these blocks (by default the first and last), and those that its findings name."""
     alone = _blocks_are_independent(run)
     chosen = _choose(run, blocks, cheap=alone or run.steps <= QUICK_REPLAY)
-    tracer = Tracer(chosen, run.findings, max_bytes)
+    tracer = StepTracer(chosen, run.findings, max_bytes)
     if not chosen:
         return tracer.trace
 

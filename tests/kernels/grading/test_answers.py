@@ -7,7 +7,7 @@ import pytest
 from optimumai.kernels import KernelError, KernelWorkbench
 from optimumai.kernels.frontends.python.unexecuted.modules import TextModule
 from optimumai.kernels.grading.grader import grade
-from optimumai.kernels.grading.program import execute
+from optimumai.kernels.grading.sources import execute
 from optimumai.kernels.grading.submissions.answers import Ambiguous, Beside, find_answer, names_offered
 
 TASK = KernelWorkbench().get_challenge("vector_add").task

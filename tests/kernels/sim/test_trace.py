@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from optimumai.kernels import launch
-from optimumai.kernels.sim.trace import Tracer, trace
+from optimumai.kernels.sim.trace import StepTracer, trace
 from tests.report.html.gallery import FAULTS, attempt, challenge_run, faulty
 from tests.support import define
 
@@ -46,7 +46,7 @@ def test_tracing_changes_nothing(engine):
     x, out = np.arange(24, dtype=np.float32), np.zeros(24, np.float32)
     plain = launch(reverse, 3, 8, (x, out), engine=engine)
     watched_out = np.zeros_like(out)
-    watched = launch(reverse, 3, 8, (x, watched_out), engine=engine, observers=[Tracer([0, 1])])
+    watched = launch(reverse, 3, 8, (x, watched_out), engine=engine, observers=[StepTracer([0, 1])])
     assert watched.io_report.to_dict() == plain.io_report.to_dict()
     assert np.array_equal(watched_out, out)
     out[:] = -1
@@ -81,7 +81,7 @@ def test_atomics_show_the_values_of_the_real_run(engine):
 def test_a_block_replayed_alone_does_what_it_did_among_the_others(name):
     run = challenge_run(name)
     last = run.geometry.grid_size - 1
-    run.replay([whole := Tracer([last])])
+    run.replay([whole := StepTracer([last])])
     alone, together = (it.blocks[last].steps for it in (trace(run, [last]), whole.trace))
     for one, other in zip(alone, together, strict=True):
         assert np.array_equal(one.threads, other.threads) and np.array_equal(one.values, other.values)
@@ -95,7 +95,7 @@ def test_threads_that_go_on_alone_in_a_loop_keep_their_ids():
 
     x = np.ones(4096, np.int64)
     x[[2050, 2060]] = 30
-    tracer = Tracer([8])
+    tracer = StepTracer([8])
     launch(uneven, 16, 256, (x, np.zeros(4096, np.int64)), observers=[tracer])
     last = tracer.trace.blocks[8].steps[-1]
     assert (last.threads.tolist(), cells_of(last), last.values.tolist()) == (

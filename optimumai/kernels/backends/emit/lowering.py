@@ -213,7 +213,7 @@ class _Lowering:
             return view
         strides = tuple(self.temporary(f"{pointer.name}_stride{axis}") for axis in range(ndim))
         offset = self.temporary(f"{pointer.name}_offset")
-        return view._replace(root=views.Origin(pointer, aligned), offset=offset, strides=strides)
+        return view._replace(root=views.ViewRoot(pointer, aligned), offset=offset, strides=strides)
 
     def _only_renames(self, name: str, seen: set[str]) -> bool:
         seen.add(name)

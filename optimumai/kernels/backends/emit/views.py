@@ -15,7 +15,7 @@ from optimumai.kernels.backends.errors import BackendError
 from optimumai.kernels.ir.views import Arithmetic, Range, View
 
 
-class Origin(NamedTuple):
+class ViewRoot(NamedTuple):
     """The pointer that a view counts from, and what is known of the view."""
 
     pointer: ir.ArrayExpr
@@ -24,12 +24,12 @@ class Origin(NamedTuple):
     size: ir.Expr | None = None
 
 
-FlatView = View[Origin, ir.Expr]
+FlatView = View[ViewRoot, ir.Expr]
 
 
 def contiguous(pointer: ir.ArrayExpr, shape: Sequence[ir.Expr], aligned: bool = True) -> FlatView:
     strides = tuple(reduce(multiply, shape[axis + 1 :], ONE) for axis in range(len(shape)))
-    return View(Origin(pointer, aligned, dense=True), pointer.type.dtype, ZERO, tuple(shape), strides)
+    return View(ViewRoot(pointer, aligned, dense=True), pointer.type.dtype, ZERO, tuple(shape), strides)
 
 
 def shapeless(pointer: ir.ArrayExpr, aligned: bool) -> FlatView:

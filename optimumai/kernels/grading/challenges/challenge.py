@@ -17,7 +17,7 @@ from optimumai.kernels.grading.errors import (
     located,
     read_text,
 )
-from optimumai.kernels.grading.program import ChallengeKernel, edited, execute, with_constants
+from optimumai.kernels.grading.sources import ChallengeKernel, edited, execute, with_constants
 from optimumai.kernels.grading.tasks.formula import Formula
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from optimumai.kernels.frontends.python.vocabulary import ABSENT, CTX, FLAT_IDS, TRIPLES, Primitive
 from optimumai.kernels.grading.errors import ChallengeError
-from optimumai.kernels.grading.program import parse, replace_nodes
+from optimumai.kernels.grading.sources import parse, replace_nodes
 
 _IDS = FLAT_IDS | {name: f"cuda.{triple}" for name, triple in TRIPLES.items()}
 _INDEXING = {"load": "{}[{}]", "store": "{}[{}] = {}"}

@@ -13,7 +13,7 @@ from optimumai.kernels.grading.challenges.challenge import Challenge
 from optimumai.kernels.grading.errors import ChallengeError, check_table, located, read_text
 from optimumai.kernels.grading.feedback.result import Result
 from optimumai.kernels.grading.grader import grade
-from optimumai.kernels.grading.program import ChallengeKernel
+from optimumai.kernels.grading.sources import ChallengeKernel
 from optimumai.kernels.grading.submissions.answers import Answer
 from optimumai.kernels.grading.tasks.task import Task
 from optimumai.kernels.grading.workbench import KernelWorkbench

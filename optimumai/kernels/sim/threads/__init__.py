@@ -9,6 +9,6 @@ barriers that only some threads reach, and (`python_program`) kernels that canno
 """
 
 from optimumai.kernels.sim.threads.compiled import run
-from optimumai.kernels.sim.threads.python.program import python_program
+from optimumai.kernels.sim.threads.python.launching import python_program
 
 __all__ = ["python_program", "run"]

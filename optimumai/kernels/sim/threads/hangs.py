@@ -170,7 +170,7 @@ class LoopHead(NamedTuple):
 
 
 @dataclass
-class Saved:
+class SavedRound:
     states: dict[ThreadState, LoopHead]
     round: int
     population: Hashable
@@ -186,7 +186,7 @@ class Checkpoint:
     def __init__(self, machine: Machine) -> None:
         self.waiting: dict[ThreadState, LoopHead] = {}
         self._machine = machine
-        self._saved: dict[frozenset[WatchedLoop], Saved] = {}
+        self._saved: dict[frozenset[WatchedLoop], SavedRound] = {}
 
     def loops(self) -> frozenset[WatchedLoop]:
         return frozenset(head.loop for head in self.waiting.values())
@@ -212,10 +212,10 @@ class Checkpoint:
             if saved.visits_left >= 0:
                 return False
             window = 2 * saved.window
-        self._saved[loops] = Saved(dict(self.waiting), round_, population, window, window)
+        self._saved[loops] = SavedRound(dict(self.waiting), round_, population, window, window)
         return False
 
-    def _same_memory(self, saved: Saved, loops: frozenset[WatchedLoop], round_: int) -> bool:
+    def _same_memory(self, saved: SavedRound, loops: frozenset[WatchedLoop], round_: int) -> bool:
         memories = {memory for loop in loops for memory in loop.steered_by}
         if saved.comparisons_left == 0:
             return False

@@ -30,7 +30,7 @@ Positions = tuple[int, ...]  # a thread's position in its chunk is `column * blo
 GroupKey = tuple[Moment, Place, Array | Literal["branch", "print"]]
 
 
-class Group:
+class EventGroup:
     """What some threads did at one place and moment, by their positions, in the order in which they did it."""
 
     __slots__ = ("cells", "values")
@@ -51,7 +51,7 @@ class SentAccess(NamedTuple):
 
 class Recorder:
     def __init__(self, machine: Machine, chunk: Chunk, works: Sequence[Work]) -> None:
-        self.groups: dict[GroupKey, Group] = defaultdict(Group)
+        self.groups: dict[GroupKey, EventGroup] = defaultdict(EventGroup)
         self.observers = machine.observers
         self._machine = machine
         self._chunk = chunk
@@ -98,7 +98,7 @@ class Recorder:
                 texts = (str(group.values[position]) for position in sorted(group.values))
                 self._machine.printer.add(texts, len(group.values))
 
-    def _send_access(self, place: Place, array: Array, group: Group) -> None:
+    def _send_access(self, place: Place, array: Array, group: EventGroup) -> None:
         site, cells, values = place.site, group.cells, group.values
         assert site is not None
         positions = tuple(cells if site.kind == "atomic" else sorted(cells))  # atomics keep their true order
@@ -116,7 +116,7 @@ class Recorder:
             for listener in last.listeners:
                 listener(shift, sent)
 
-    def _send_branch(self, place: Place, group: Group) -> None:
+    def _send_branch(self, place: Place, group: EventGroup) -> None:
         self._machine.ticks += prices.QUIET_EVENT
         if any(group.values.values()) and not all(group.values.values()):
             positions = tuple(sorted(group.values))

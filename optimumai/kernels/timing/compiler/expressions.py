@@ -19,8 +19,8 @@ from optimumai.kernels.ir.analysis import facts_of
 from optimumai.kernels.ir.views import Arithmetic, Range, View
 from optimumai.kernels.sim.counters.hardware import WORD_BYTES
 from optimumai.kernels.timing.compiler import instructions as isa
-from optimumai.kernels.timing.compiler.instructions import BasicBlock, Instruction, Kind, Reference, Terms
-from optimumai.kernels.timing.compiler.numbering import Scope, Sum, Values
+from optimumai.kernels.timing.compiler.instructions import BasicBlock, Instruction, Kind, MemoryRef, Terms
+from optimumai.kernels.timing.compiler.numbering import Scope, Sum, ValueNumbering
 
 READER = "the time model"
 WIDEST_ACCESS = 16
@@ -28,7 +28,7 @@ Variables = dict[str | tuple[str, int], Sum]  # by name; a local array's cell by
 Accessing = ir.Load | ir.Store | ir.VectorLoad | ir.VectorStore | ir.Atomic
 
 
-class Expressions(Values):
+class Expressions(ValueNumbering):
     def __init__(self, kernel: ir.Kernel, geometry: Geometry, in_memory: set[str]) -> None:
         super().__init__(BasicBlock(None, 0), kernel.span)
         self.geometry, self.facts = geometry, facts_of(kernel)
@@ -139,7 +139,7 @@ class Expressions(Values):
         unit, reduced = _factored(stride)
         return Sum().plus(self.product(index, reduced), unit)
 
-    def _locate(self, node: Accessing, elements: int = 1) -> Reference:
+    def _locate(self, node: Accessing, elements: int = 1) -> MemoryRef:
         view, indices = self.view(node.element.array), node.element.indices
         # From the last axis to the first, so that a single, flat index steps along the last.
         offset = view._replace(strides=view.strides[::-1]).address(self.sums, map(self.value, indices[::-1]))
@@ -147,12 +147,12 @@ class Expressions(Values):
         if space == "local" and offset.terms:
             self.in_memory.add(root)
         size, ordered = elements * node.element.array.type.dtype.itemsize, root in self.facts.written
-        return Reference(node, self.statement, space, size, ordered, root, *offset, not self.conditions)
+        return MemoryRef(node, self.statement, space, size, ordered, root, *offset, not self.conditions)
 
-    def _in_registers(self, access: Reference) -> bool:
+    def _in_registers(self, access: MemoryRef) -> bool:
         return access.space == "local" and access.root not in self.in_memory
 
-    def _address(self, access: Reference) -> list[Instruction]:
+    def _address(self, access: MemoryRef) -> list[Instruction]:
         """The constant part of an address is written into the instruction."""
         if access.space != "global":
             return self.held(_factored(Sum(0, access.terms))[1])
@@ -187,7 +187,7 @@ class Expressions(Values):
         pairs = zip(self.scopes, self.scopes[1:], strict=False)
         return max((inner.depth for outer, inner in pairs if inner.depth == outer.depth), default=0)
 
-    def _merged(self, kind: Kind, access: Reference, operands: list[Instruction], at: Scope) -> Instruction:
+    def _merged(self, kind: Kind, access: MemoryRef, operands: list[Instruction], at: Scope) -> Instruction:
         """A new access, or an earlier one made wider. The compiler knows only its own arrays' alignment."""
         alignment = math.gcd(WIDEST_ACCESS, *(factor for _, factor in access.terms))
         if access.space in ("global", "constant") or not WORD_BYTES <= access.size < alignment:
@@ -204,11 +204,11 @@ class Expressions(Values):
             first.size *= 2
         return merged
 
-    def _contents(self, access: Reference) -> Hashable:
+    def _contents(self, access: MemoryRef) -> Hashable:
         """Equal for as long as the cells at this base stay the same. A store at one of them changes no other."""
         return access.base, self.versions[access.root] - self.beside[access.base]
 
-    def _issued(self, kind: Kind, access: Reference, operands: list[Instruction], at: Scope) -> Instruction:
+    def _issued(self, kind: Kind, access: MemoryRef, operands: list[Instruction], at: Scope) -> Instruction:
         made = self.emit(kind, isa.PLAIN, [*operands, *self.conditions], kind, at)
         made.access, made.loaded = access, True
         made.varies |= access.space == "local" or kind == "atomic"

@@ -87,14 +87,14 @@ class Instruction:
     varies: bool = False  # between the lanes of a warp
     loaded: bool = False  # it comes from memory, so the compiler cannot know its sign
     wide: bool = False  # a 64-bit integer that cannot be narrowed
-    access: Reference | None = None
+    access: MemoryRef | None = None
 
 
 Terms = tuple[tuple[Instruction, int], ...]  # values, each with a factor
 
 
 @dataclass
-class Reference:
+class MemoryRef:
     """What a memory instruction stands for."""
 
     node: ir.Node

@@ -52,7 +52,7 @@ class Scope:
     cells: dict[Hashable, Sum] = field(default_factory=dict)  # what memory is known to hold
 
 
-class Values:
+class ValueNumbering:
     def __init__(self, entry: BasicBlock, span: Span) -> None:
         self.scopes = [Scope(entry, 0)]
         self.span = span

@@ -19,7 +19,7 @@ from optimumai.kernels.timing.compiler.instructions import BasicBlock, Instructi
 from optimumai.kernels.timing.gpus import SCHEDULERS
 from optimumai.kernels.timing.machine.analytical import Analysis
 from optimumai.kernels.timing.machine.prices import GPU_PIPES, SCHEDULER_PIPES
-from optimumai.kernels.timing.machine.schedule import ENDS_A_RUN, Arrival, arrival
+from optimumai.kernels.timing.machine.schedule import ENDS_A_RUN, ReadyTime, arrival
 from optimumai.kernels.timing.machine.study import Study
 from optimumai.kernels.timing.records import Segment, Timeline, WarpTimeline
 from optimumai.kernels.timing.sampling.blocks import MOST_TRACED
@@ -38,7 +38,7 @@ class _Warp:
     path: Iterator[Instruction]
     next: Instruction | None = None
     now: float = 0
-    ready: dict[Instruction, Arrival] = field(default_factory=dict)
+    ready: dict[Instruction, ReadyTime] = field(default_factory=dict)
     segments: list[Segment] = field(default_factory=list)
 
     def spend(self, until: float, state: State, span: Span) -> None:
@@ -102,7 +102,7 @@ class _Sm:
         for each in warp.path:
             ready, cause = arrival(each, warp.ready)
             if not each.cost.slots:
-                warp.ready[each] = Arrival(ready, cause)
+                warp.ready[each] = ReadyTime(ready, cause)
                 continue
             warp.next = each
             warp.spend(ready, self._prices[cause].waits_as, each.span)
@@ -135,7 +135,7 @@ class _Sm:
                 busy = load * (self._sharers if name in GPU_PIPES else 1)
                 self._free[name, 0] = max(now, self._free[name, 0]) + busy
                 behind = max(behind, self._free[name, 0] - now)
-        warp.ready[each] = Arrival(now + price.latency + max(0, behind - 1), each)
+        warp.ready[each] = ReadyTime(now + price.latency + max(0, behind - 1), each)
         warp.spend(now + each.cost.slots, "issuing", each.span)
         self.issued += each.cost.slots
         if each.kind == "barrier":

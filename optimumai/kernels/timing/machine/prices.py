@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from optimumai.kernels.geometry import WARP_SIZE
 from optimumai.kernels.sim.counters.hardware import SECTOR_BYTES, WORD_BYTES
 from optimumai.kernels.sim.events import Site
-from optimumai.kernels.timing.compiler.instructions import Instruction, Reference
+from optimumai.kernels.timing.compiler.instructions import Instruction, MemoryRef
 from optimumai.kernels.timing.gpus import SCHEDULERS, Gpu
 from optimumai.kernels.timing.machine.caches import Misses
 from optimumai.kernels.timing.machine.requests import LINE_BYTES, Requests
@@ -77,7 +77,7 @@ class Prices:
             self._access(price, instruction.access, requests, issued, alike)
         return price
 
-    def _access(self, price: Price, access: Reference, requests: Requests, issued: float, alike: int) -> None:
+    def _access(self, price: Price, access: MemoryRef, requests: Requests, issued: float, alike: int) -> None:
         gpu, kind = self.gpu, requests.site.kind
         # An instruction whose lanes are all switched off touches nothing.
         active = min(1, requests.count / (self._sample.warps_at(access.statement) or requests.count))
@@ -102,7 +102,7 @@ class Prices:
             self._global(price, access, requests, active, issued, alike)
 
     def _global(
-        self, price: Price, access: Reference, requests: Requests, active: float, issued: float, alike: int
+        self, price: Price, access: MemoryRef, requests: Requests, active: float, issued: float, alike: int
     ) -> None:
         gpu, site, misses = self.gpu, requests.site, self._misses[requests.site]
         moved = misses.dram_bytes / issued

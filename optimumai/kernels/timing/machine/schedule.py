@@ -19,7 +19,7 @@ EXPECTED_LATENCY = {"global": 300, "shared": 25, "local": 35, "constant": 25}  #
 ENDS_A_RUN = ("branch", "barrier", "fence")  # the warp goes no further until these are done
 
 
-class Arrival(NamedTuple):
+class ReadyTime(NamedTuple):
     cycle: float
     cause: Instruction  # the one that is waited for
 
@@ -67,7 +67,7 @@ class Walk:
     def __init__(self, body: Body, prices: dict[Instruction, Price], sample: Sample, gpu: Gpu) -> None:
         self._prices, self._sample, self._spread = prices, sample, gpu.dram_spread
         self._now = self._fetches = 0.0
-        self._ready: dict[Instruction, Arrival] = {}
+        self._ready: dict[Instruction, ReadyTime] = {}
         self._free: dict[str, float] = defaultdict(float)
         self.cycles: dict[tuple[Span, State], float] = defaultdict(float)
         self.in_step = _has_barrier(body)
@@ -91,7 +91,7 @@ class Walk:
         for each in block.instructions:
             ready, cause = arrival(each, self._ready)
             if not each.cost.slots:
-                self._ready[each] = Arrival(ready, cause)
+                self._ready[each] = ReadyTime(ready, cause)
                 continue
             self._wait(ready, cause.span, self._prices[cause].waits_as, weight)
             # A thread block ends with its slowest warp, so outside loops it waits for every warp's fetches.
@@ -112,7 +112,7 @@ class Walk:
             served = max(served, free[name] if name == "barrier" else start + price.loads[name] - 1)
         # No two fetches from DRAM take equally long, and the slowest counts.
         slowest = price.to_dram * self._spread * math.log2(max(1, self._fetches))
-        self._ready[each] = Arrival(served + price.latency + slowest, each)
+        self._ready[each] = ReadyTime(served + price.latency + slowest, each)
         self._wait(self._now + own["issue"], each.span, "issuing", weight)
         if each.kind in ENDS_A_RUN or each.cost.branches:
             state = "barrier" if each.kind == "barrier" else price.waits_as
@@ -126,10 +126,10 @@ class Walk:
                 self._fetches = 0
 
 
-def arrival(each: Instruction, ready: dict[Instruction, Arrival]) -> Arrival:
+def arrival(each: Instruction, ready: dict[Instruction, ReadyTime]) -> ReadyTime:
     """Of the last operand."""
     times = [ready[operand] for operand in each.operands if operand in ready]
-    return max(times, key=lambda time: time.cycle) if times else Arrival(0, each)
+    return max(times, key=lambda time: time.cycle) if times else ReadyTime(0, each)
 
 
 def _has_barrier(body: Body) -> bool:

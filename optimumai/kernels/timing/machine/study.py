@@ -11,7 +11,7 @@ import numpy as np
 from optimumai.kernels import ir
 from optimumai.kernels.sim.limits import shared_bytes
 from optimumai.kernels.timing.compiler import instructions as isa
-from optimumai.kernels.timing.compiler.instructions import BasicBlock, Instruction, MachineCode, Reference
+from optimumai.kernels.timing.compiler.instructions import BasicBlock, Instruction, MachineCode, MemoryRef
 from optimumai.kernels.timing.compiler.statements import compile_for_timing
 from optimumai.kernels.timing.gpus import Gpu
 from optimumai.kernels.timing.machine.caches import Caches
@@ -67,7 +67,7 @@ class Study:
             place: ir.Node = site  # type: ignore[assignment]
             self.sample.counts[place] = self.sample.count(None) * requests.count / warps
             access = Instruction(site.kind, isa.PLAIN, [], site.span, next(numbers), site.kind)
-            access.access = Reference(place, place, requests.array.memory.space, site.size, True)
+            access.access = MemoryRef(place, place, requests.array.memory.space, site.size, True)
             waits_for = [access] if site.kind == "load" else []
             use = Instruction("use", isa.PLAIN.times(2), waits_for, site.span, next(numbers))
             body.append(BasicBlock(place, 0, [access, use]))

@@ -19,7 +19,7 @@ from optimumai.kernels.frontends.python.core.arithmetic import convert, index_ma
 from optimumai.kernels.frontends.python.core.builder import IRBuilder
 from optimumai.kernels.frontends.python.core.scalars import FALSE, ONE, TRUE, ZERO, Scalar
 from optimumai.kernels.frontends.python.core.scopes import Generator, VarName
-from optimumai.kernels.frontends.python.core.values import Array, Items, Range, Value, describe
+from optimumai.kernels.frontends.python.core.values import Array, Bounds, Items, Value, describe
 from optimumai.kernels.frontends.python.core.variables import Bindings, Join, OpenLoop
 
 Body = Callable[[], Value]
@@ -206,7 +206,7 @@ def items_of(b: IRBuilder, iterable: Value) -> Items:
     """Anything that a loop can run over, safe from what the loop's body assigns."""
     if isinstance(iterable, Items):
         return iterable
-    if isinstance(iterable, Range):
+    if isinstance(iterable, Bounds):
         kind = b.dialect.counter_type(iterable)
         start, step = (b.cast(b.freeze(x), ir.INT64) for x in (iterable.start, iterable.step))
         arrays.require_nonzero(b, step, "the step of range()")
@@ -247,7 +247,7 @@ def for_loop(
     b: IRBuilder, loop: OpenLoop, iterable: Value, body: Round, counter: ir.Var | None = None
 ) -> None:
     """Run `body` on each item. A range's item is the loop's `counter`."""
-    if isinstance(iterable, Range):
+    if isinstance(iterable, Bounds):
         kind = b.dialect.counter_type(iterable)
         start, stop, step = (b.cast(x, ir.INT64) for x in iterable)
         items = Items(b.integer(0), lambda position: convert(b, position, kind))

@@ -23,10 +23,10 @@ from optimumai.kernels.frontends.python.core.scalars import ONE, ZERO, Scalar, l
 from optimumai.kernels.frontends.python.core.scopes import CallFrame, Generator, VarName
 from optimumai.kernels.frontends.python.core.values import (
     Array,
+    Bounds,
     Items,
     ListArgument,
     ListLiteral,
-    Range,
     Value,
     describe,
     is_list,
@@ -318,7 +318,7 @@ def search(b: IRBuilder, name: str, iterable: Value, test: Callable[[Value], Sca
 
 def as_tuple(b: IRBuilder, iterable: Value) -> tuple[Value, ...]:
     """All the items, written out."""
-    if isinstance(iterable, tuple) and not isinstance(iterable, Range):
+    if isinstance(iterable, tuple) and not isinstance(iterable, Bounds):
         return tuple(iterable)
     if isinstance(iterable, Generator):
         return tuple(_unrolled(b, iterable, 0))

@@ -76,7 +76,7 @@ class ListArgument(ListLiteral):
     """A list among the launch's arguments."""
 
 
-class Range(NamedTuple):
+class Bounds(NamedTuple):  # of a `range`
     start: Scalar
     stop: Scalar
     step: Scalar
@@ -145,7 +145,7 @@ def describe(value: Value) -> str:
             return "a string"
         case ListLiteral():
             return "a list"
-        case Range():
+        case Bounds():
             return "a range"
         case tuple() | dict():
             return "a tuple" if isinstance(value, tuple) else "a dict"

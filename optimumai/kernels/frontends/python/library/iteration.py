@@ -12,23 +12,23 @@ from optimumai.kernels.frontends.python.core import arrays, control, sequences
 from optimumai.kernels.frontends.python.core.arithmetic import apply, known_integer, number, truth, whole
 from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
 from optimumai.kernels.frontends.python.core.scalars import Scalar
-from optimumai.kernels.frontends.python.core.values import Array, Items, ListLiteral, Range, Value, describe
+from optimumai.kernels.frontends.python.core.values import Array, Bounds, Items, ListLiteral, Value, describe
 
 _UNEVEN = "zip()'s arguments differ in length"
 
 
-def _range(b: IRBuilder, first: Value, stop: Value = None, step: Value = None, /) -> Range:
+def _range(b: IRBuilder, first: Value, stop: Value = None, step: Value = None, /) -> Bounds:
     given = (b.integer(0), first) if stop is None else (first, stop)
     bounds = [whole(b, x, "an argument of range()") for x in (*given, b.integer(1) if step is None else step)]
     if bounds[2].constant == 0:
         raise b.mistake("the step of range() must not be zero")
-    return Range(*bounds)
+    return Bounds(*bounds)
 
 
 def _len(b: IRBuilder, x: Value, /) -> Scalar:
     if isinstance(x, Array):
         return arrays.length(b, x)
-    if isinstance(x, Range):
+    if isinstance(x, Bounds):
         return control.items_of(b, x).length
     if isinstance(x, tuple | dict | str):
         return b.integer(len(x))
@@ -64,7 +64,7 @@ def _list(b: IRBuilder, iterable: Value = (), /) -> Value:
 
 
 def _is_written_out(iterable: Value) -> TypeGuard[tuple]:
-    return isinstance(iterable, tuple) and not isinstance(iterable, Range) and len(iterable) <= 32
+    return isinstance(iterable, tuple) and not isinstance(iterable, Bounds) and len(iterable) <= 32
 
 
 def _total(name: str, identity: int) -> Handler:

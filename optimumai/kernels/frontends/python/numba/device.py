@@ -15,7 +15,7 @@ from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
 from optimumai.kernels.frontends.python.core.scalars import ONE, TRUE, ZERO, Scalar, literal
 from optimumai.kernels.frontends.python.core.values import Array, Intrinsic, Symbol, Value, describe
 from optimumai.kernels.frontends.python.numba import names, rules, vectors
-from optimumai.kernels.frontends.python.numba.common import (
+from optimumai.kernels.frontends.python.numba.conversions import (
     as_dtype,
     builtin_handler,
     is_literal,

@@ -31,7 +31,7 @@ from optimumai.kernels.frontends.python.numba import (
     types,
     views,
 )
-from optimumai.kernels.frontends.python.numba.common import as_dtype, refusal, refuse
+from optimumai.kernels.frontends.python.numba.conversions import as_dtype, refusal, refuse
 from optimumai.kernels.frontends.python.syntax import expressions
 from optimumai.kernels.ir import ops
 
@@ -112,7 +112,7 @@ class CudaDialect(Dialect):
         label = getattr(node, "id", None) or getattr(node, "attr", "array")
         if isinstance(thing, names.DeviceFunction):
             return device.intrinsic(thing.path)
-        if isinstance(thing, names.Dim3):
+        if isinstance(thing, names.IdTriple):
             return device.TRIPLES[thing.path]
         if isinstance(thing, names.LaneId):
             return b.read_id("lane_id")
@@ -154,7 +154,7 @@ class CudaDialect(Dialect):
             return functions.scalar_attribute(b, owner, name)
         if isinstance(owner, str) and name == "format":
             raise refusal(b, *refusals.NO_TEXT)
-        if isinstance(owner, names.Library) and not name.endswith("__") and not hasattr(owner, name):
+        if isinstance(owner, names.NameTable) and not name.endswith("__") and not hasattr(owner, name):
             raise b.mistake(f"{owner!r}.{name} is not supported by optimumai's simulator")
         if isinstance(owner, ModuleType) and owner.__name__ in _NUMBAS_MODULES:
             ours = names.find(_NUMBAS_MODULES[owner.__name__] + name)

@@ -17,8 +17,8 @@ from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
 from optimumai.kernels.frontends.python.core.scalars import Scalar
 from optimumai.kernels.frontends.python.core.values import (
     Array,
+    Bounds,
     Intrinsic,
-    Range,
     Symbol,
     Text,
     Value,
@@ -26,7 +26,7 @@ from optimumai.kernels.frontends.python.core.values import (
 )
 from optimumai.kernels.frontends.python.library import functions, math_functions, printing
 from optimumai.kernels.frontends.python.numba import builtins, device, refusals, rules, views
-from optimumai.kernels.frontends.python.numba.common import (
+from optimumai.kernels.frontends.python.numba.conversions import (
     as_dtype,
     builtin,
     builtin_handler,
@@ -170,7 +170,7 @@ def _isinstance(b: IRBuilder, x: Value, kinds: Value, /) -> Scalar:
 
 def _len(b: IRBuilder, x: Value, /) -> Value:
     length = _usual(len)(b, x)
-    return as_dtype(b, length, x.stop.dtype) if isinstance(x, Range) else length
+    return as_dtype(b, length, x.stop.dtype) if isinstance(x, Bounds) else length
 
 
 def _ord(b: IRBuilder, character: Value, /) -> Scalar:

@@ -48,7 +48,7 @@ class DeviceFunction(Name):
         return _plain().call(self.path, tuple(map(_number, args)), keywords)
 
 
-class Group(Name):
+class NameGroup(Name):
     """A namespace such as `cuda.atomic`."""
 
     def __init__(self, path: str) -> None:
@@ -61,7 +61,7 @@ class Group(Name):
         def __getattr__(self, name: str) -> DeviceFunction: ...
 
 
-class Library(Name):
+class NameTable(Name):
     """`cuda.libdevice` or `cuda.fp16`, whose hundreds of members are rows of a table."""
 
     def __getattr__(self, name: str) -> DeviceFunction:
@@ -74,7 +74,7 @@ class Library(Name):
         return [path.removeprefix(prefix) for path in _library_paths() if path.startswith(prefix)]
 
 
-class Dim3(Name):
+class IdTriple(Name):
     def __init__(self, path: str, id_name: str) -> None:
         super().__init__(path)
         self.id_name = id_name  # as `ir.Id` has it
@@ -111,13 +111,13 @@ class WarpSize(int):
     """32, which a kernel sees as an int32 that is not a literal."""
 
 
-threadIdx, blockIdx, blockDim, gridDim = (Dim3(cuda, name) for name, cuda in vocabulary.TRIPLES.items())
+threadIdx, blockIdx, blockDim, gridDim = (IdTriple(cuda, name) for name, cuda in vocabulary.TRIPLES.items())
 laneid = LaneId("laneid")
 warpsize = WarpSize(32)
 
-shared, local, const, atomic, cg = map(Group, ("shared", "local", "const", "atomic", "cg"))
-libdevice = Library("libdevice")
-fp16 = Library("fp16")
+shared, local, const, atomic, cg = map(NameGroup, ("shared", "local", "const", "atomic", "cg"))
+libdevice = NameTable("libdevice")
+fp16 = NameTable("fp16")
 
 _BUILTINS = ["popc", "brev", "clz", "ffs", "fma", "cbrt"]  # functions of numbers, defined in builtins.py
 

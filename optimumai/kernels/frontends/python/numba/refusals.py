@@ -16,7 +16,7 @@ from optimumai.kernels.diagnostics.findings import KernelError
 from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
 from optimumai.kernels.frontends.python.core.values import Intrinsic, Value
 from optimumai.kernels.frontends.python.library import functions
-from optimumai.kernels.frontends.python.numba.common import refusal, refuse
+from optimumai.kernels.frontends.python.numba.conversions import refusal, refuse
 from optimumai.kernels.frontends.python.syntax import calls
 
 NO_TEXT = "a kernel cannot format text", 'Pass the parts to print: print("x =", x).'

@@ -17,7 +17,7 @@ from optimumai.kernels.frontends.python.core.scalars import Scalar
 from optimumai.kernels.frontends.python.core.scopes import Function
 from optimumai.kernels.frontends.python.core.values import Array, ListLiteral, Value, describe
 from optimumai.kernels.frontends.python.numba import rules, types, views
-from optimumai.kernels.frontends.python.numba.common import as_dtype, refuse
+from optimumai.kernels.frontends.python.numba.conversions import as_dtype, refuse
 from optimumai.kernels.frontends.python.numba.rules import Conversion
 from optimumai.kernels.ir import analysis
 

@@ -9,7 +9,7 @@ from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder, 
 from optimumai.kernels.frontends.python.core.scalars import Scalar
 from optimumai.kernels.frontends.python.core.values import Array, Value
 from optimumai.kernels.frontends.python.numba import functions, refusals
-from optimumai.kernels.frontends.python.numba.common import refusal, refuse
+from optimumai.kernels.frontends.python.numba.conversions import refusal, refuse
 from optimumai.kernels.frontends.python.operators import OPERATORS, python_function
 from optimumai.kernels.frontends.python.syntax import expressions
 

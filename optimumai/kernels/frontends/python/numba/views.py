@@ -16,9 +16,9 @@ from optimumai.kernels.frontends.python.core.arrays import extents, product
 from optimumai.kernels.frontends.python.core.builder import Handler, IRBuilder
 from optimumai.kernels.frontends.python.core.scalars import ONE, ZERO, Scalar, literal
 from optimumai.kernels.frontends.python.core.scopes import VarName
-from optimumai.kernels.frontends.python.core.values import Array, Intrinsic, Range, Value, describe
+from optimumai.kernels.frontends.python.core.values import Array, Bounds, Intrinsic, Value, describe
 from optimumai.kernels.frontends.python.numba import refusals, rules
-from optimumai.kernels.frontends.python.numba.common import as_dtype, refuse
+from optimumai.kernels.frontends.python.numba.conversions import as_dtype, refuse
 from optimumai.kernels.ir.views import dense_strides
 
 
@@ -92,7 +92,7 @@ def each_index(
         if len(index) == array.ndim:
             body(index)
             return
-        positions = Range(Scalar(ZERO), Scalar(arrays.extent(b, array, len(index))), Scalar(ONE))
+        positions = Bounds(Scalar(ZERO), Scalar(arrays.extent(b, array, len(index))), Scalar(ONE))
         control.for_loop(b, control.new_loop(b, assigned), positions, lambda k: nest((*index, k)))
 
     nest(())

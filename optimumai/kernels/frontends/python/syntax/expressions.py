@@ -21,10 +21,10 @@ from optimumai.kernels.frontends.python.core.scalars import UNKNOWN, Scalar
 from optimumai.kernels.frontends.python.core.scopes import Function, Generator
 from optimumai.kernels.frontends.python.core.values import (
     Array,
+    Bounds,
     Intrinsic,
     Items,
     ListLiteral,
-    Range,
     Symbol,
     Text,
     Value,
@@ -143,7 +143,7 @@ def subscript(b: IRBuilder, owner: Value, index: Value) -> Value:
         return arrays.get(b, owner, index)
     if isinstance(owner, dict):
         return sequences.entry(b, owner, index)
-    if isinstance(owner, Range):
+    if isinstance(owner, Bounds):
         owner = sequences.as_tuple(b, owner)
     if isinstance(owner, tuple):
         return sequences.item(b, owner, index)

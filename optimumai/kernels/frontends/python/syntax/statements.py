@@ -12,7 +12,7 @@ from optimumai.kernels.frontends.python.core import arrays, control, sequences
 from optimumai.kernels.frontends.python.core.builder import IRBuilder, SyntaxHandlers
 from optimumai.kernels.frontends.python.core.scalars import FALSE, Scalar
 from optimumai.kernels.frontends.python.core.scopes import Function
-from optimumai.kernels.frontends.python.core.values import Array, Intrinsic, Range, Value, describe, is_list
+from optimumai.kernels.frontends.python.core.values import Array, Bounds, Intrinsic, Value, describe, is_list
 from optimumai.kernels.frontends.python.library import printing
 from optimumai.kernels.frontends.python.source import assigned_names
 from optimumai.kernels.frontends.python.syntax import calls, expressions
@@ -222,14 +222,14 @@ def _while(b: IRBuilder, node: ast.While) -> None:
 
 def _for(b: IRBuilder, node: ast.For) -> None:
     iterable = b.evaluate(node.iter)
-    if not isinstance(iterable, Range):
+    if not isinstance(iterable, Bounds):
         iterable = control.items_of(b, iterable)
     in_body = b.frame.function.source.assigned(node)
-    is_unrolled = not isinstance(iterable, Range) and iterable.unrolled
+    is_unrolled = not isinstance(iterable, Bounds) and iterable.unrolled
     assigned = [b.frame.name(name) for name in sorted(in_body | assigned_names([node.target]))]
     loop = control.new_loop(b, assigned, (bool(node.orelse) or is_unrolled) and _breaks(node.body))
     counter = None
-    if isinstance(iterable, Range) and isinstance(node.target, ast.Name) and node.target.id not in in_body:
+    if isinstance(iterable, Bounds) and isinstance(node.target, ast.Name) and node.target.id not in in_body:
         name = b.frame.name(node.target.id)
         if not b.variables.will_join(name):  # nothing after the loop reads it, so it can be the counter
             counter = ir.Var(b.variables.spelling(name, ir.INT64), ir.INT64)

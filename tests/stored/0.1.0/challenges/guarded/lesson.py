@@ -1,5 +1,5 @@
 from optimumai.kernels import KernelError
-from optimumai.kernels.grading.program import edited, execute
+from optimumai.kernels.grading.sources import edited, execute
 from optimumai.report.terminal import Source, findings_view
 
 SIZES = {"n": 1000}
