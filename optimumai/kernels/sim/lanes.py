@@ -274,15 +274,17 @@ class BlockLanes:
 
     def __init__(self, lanes: Lanes, column: int) -> None:
         self.column = column
-        mine = lanes.column[:, 0] == column if lanes.packed else np.ones(lanes.shape[0], np.bool_)
-        if lanes.bits is not None:
-            mine &= lanes.bits[:, column if lanes.bits.shape[1] > 1 else 0]
-        rows = np.flatnonzero(mine)
-        self._rows = rows[np.argsort(lanes.thread[rows, 0])] if lanes.packed else rows
-        self.threads = lanes.thread[self._rows, 0].astype(np.int16)
+        if lanes.packed:
+            rows = lanes.positions[lanes.columns == column]
+            self._rows = rows[np.argsort(lanes.thread[rows, 0])]
+        elif lanes.same_in_every_block:
+            self._rows = lanes.rows
+        else:
+            self._rows = spread(lanes.flags[:, column], lanes.shape[:1]).nonzero()[0]
+        self.threads = lanes.thread.take(self._rows).astype(np.int16)
 
     def of(self, value: Plain) -> np.ndarray:
         """Their entries of a value that broadcasts to the lanes' shape."""
         value = np.atleast_2d(value)
         mine = value[:, self.column if value.shape[1] > 1 else 0]
-        return mine[self._rows] if len(mine) > 1 else mine.repeat(len(self._rows))
+        return mine.take(self._rows, mode="clip")  # one entry may stand for all

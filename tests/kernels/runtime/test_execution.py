@@ -55,3 +55,12 @@ def test_it_hears_of_numba_launches_and_need_keep_no_run():
         clear[1, 4](np.ones(4))
     gc.collect()
     assert run() is None and execution.totals.global_stores == 8
+
+
+def test_the_largest_launch_is_kept_wherever_it_comes():
+    def fill(ctx, a):
+        a[ctx.idx.global_id] = 1
+
+    execution = Execution()
+    runs = [execution.launch(fill, blocks, 32, (np.zeros(256),)) for blocks in (1, 8, 2)]
+    assert execution.largest is runs[1]
