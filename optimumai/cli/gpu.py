@@ -64,7 +64,8 @@ def counters(names: tuple[str, ...], challenge_dirs: tuple[Path, ...], as_json: 
     if as_json:
         figures = [row._asdict() for row in rows]
         return show_json({"format": FORMAT, "device": driver.device().name, "challenges": figures})
-    show(table(map(_cells, rows), "<>>>><", ("", *HEADINGS, "")), "")
+    show(table(map(_cells, rows), "<>>>>", ("", *HEADINGS)), "")
+    show(*(f"{row.name}: {row.difference}" for row in rows if row.difference))
     equal = sum(row.gpu == row.simulator for row in rows)
     verbatim = sum(row.gpu_verbatim == row.simulator for row in rows)
     return show(
@@ -120,4 +121,4 @@ def _compared(challenge: Challenge, simulator: Counted, gpu: Counted, verbatim: 
 
 def _cells(row: Profiled) -> list[str]:
     pairs = zip(row.simulator.values(), row.gpu.values(), strict=True)
-    return [row.name, *(f"{a:,}" if a == b else f"{a:,} / {b:,}" for a, b in pairs), row.difference]
+    return [row.name, *(f"{a:,}" if a == b else f"{a:,} / {b:,}" for a, b in pairs)]

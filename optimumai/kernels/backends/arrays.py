@@ -14,12 +14,11 @@ from functools import cached_property
 
 import ml_dtypes  # noqa: F401 - teaches np.dtype the names of the narrow floats
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from optimumai.kernels.backends.drivers import driver
 from optimumai.kernels.backends.errors import BackendError
 from optimumai.kernels.ir.views import dense_strides
-from optimumai.kernels.sim.memory.allocations import owner_of
+from optimumai.kernels.sim.memory.allocations import allocation_start
 from optimumai.kernels.sim.memory.arguments import ALIGNMENT, overlapping
 
 Allocate = Callable[[int], tuple[int, object]]  # bytes -> the address, and the object that keeps it allocated
@@ -114,7 +113,7 @@ def upload(arrays: Sequence[np.ndarray], allocate: Allocate, copy: bool = True) 
             placed[members[0]] = replace(plain, writeable=packed.flags.writeable)
             continue
         # The simulator counts sectors as if each allocation began on a 256-byte boundary, as it does on a GPU.
-        shift = (low - _allocation_start(arrays[members[0]])) % ALIGNMENT
+        shift = (low - allocation_start(arrays[members[0]])) % ALIGNMENT
         start, owner = allocate(max(shift + high - low, 1))
         if copy:
             driver.upload(start + shift, low, high - low)
@@ -141,9 +140,5 @@ def download(host: np.ndarray, array: GpuArray) -> None:
 
 def _addressable(array: np.ndarray) -> bool:
     whole_steps = all(stride % array.itemsize == 0 for stride in array.strides)
-    start = (array.ctypes.data - _allocation_start(array)) % array.dtype.alignment
+    start = (array.ctypes.data - allocation_start(array)) % array.dtype.alignment
     return whole_steps and not start and array.dtype.isnative
-
-
-def _allocation_start(array: np.ndarray) -> int:
-    return byte_bounds(owner_of(array))[0]

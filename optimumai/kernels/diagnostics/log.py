@@ -15,13 +15,17 @@ class Identity(NamedTuple):
     severity: Severity
     subject: str | None
     lines: frozenset[tuple[str | None, int | None]]
+    calls: tuple[tuple[str, int], ...]
 
     @classmethod
     def of(cls, finding: Finding) -> Identity:
         # A finding about no thread in particular is told from its neighbours only by what it says.
         subject = finding.message if finding.thread is None else finding.array
         lines = frozenset((party.file, party.line) for party in finding.parties)
-        return cls(finding.kind, finding.code, finding.severity, subject, lines)
+        # Each call that faults is a finding of its own, but a race would have one for every pair of calls.
+        callers = () if finding.other or finding.thread is None else finding.callers
+        calls = tuple(dict.fromkeys((caller.file, caller.line) for caller in callers))
+        return cls(finding.kind, finding.code, finding.severity, subject, lines, calls)
 
 
 class FindingLog:

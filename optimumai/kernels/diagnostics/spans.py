@@ -66,6 +66,6 @@ def parting(first: Span, second: Span) -> tuple[Span | Caller, Span | Caller]:
     """Two places as the innermost function around both sees them: for one inside a helper, its call."""
     paths: list[list[Span | Caller]] = [[*reversed(span.callers), span] for span in (first, second)]
     for a, b in zip(*paths, strict=False):
-        if (a.file, a.line) != (b.file, b.line):
+        if a != b:
             break
     return a, b

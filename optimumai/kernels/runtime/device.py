@@ -43,6 +43,10 @@ class Device:
         self._next = FIRST_ADDRESS
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> str | tuple[type[Device], tuple[()]]:
+        """A copy of an execution has its counts and findings, and none of the device's memory."""
+        return "DEVICE" if self is DEVICE else (Device, ())
+
     def allocate(
         self, shape: tuple[int, ...], dtype: np.dtype, order: Literal["C", "F"] = "C", fresh: bool = True
     ) -> np.ndarray:

@@ -18,6 +18,7 @@ from optimumai.kernels.runtime.launch import Options, Run, launch
 from optimumai.kernels.sim.counters.report import Counts
 
 _COUNTS = [count.name for count in fields(Counts)]
+_RECORDING = threading.Lock()  # not an execution's own, so that a result can be pickled
 
 
 class Summary:
@@ -72,7 +73,6 @@ class Execution(Summary):
         super().__init__(keeps_runs)
         self.device = device
         self._kernels: dict[Definition, KernelSummary] = {}  # the kernels that one factory makes count as one
-        self._lock = threading.Lock()
 
     @property
     def kernels(self) -> list[KernelSummary]:
@@ -94,7 +94,7 @@ class Execution(Summary):
     def record(self, kernel: object, outcome: Run | KernelError) -> None:
         """A launch that was made elsewhere. This fits `cuda.settings(on_launch=...)`."""
         definition = front_end_of(kernel).definition
-        with self._lock:
+        with _RECORDING:
             self._add(outcome)
             self._kernels.setdefault(definition, KernelSummary(definition, self._keeps_runs))._add(outcome)
 

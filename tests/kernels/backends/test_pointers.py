@@ -74,3 +74,30 @@ def test_so_is_a_view_of_a_wider_type(backend, kernel):
 @pytest.mark.parametrize("compiler", [compile_with_nvrtc, compile_with_numba])
 def test_nvidias_compilers_accept_such_a_view(compiler):
     assert compiler(in_pairs_by_turns, 1, 4, (np.zeros(16, np.float32)[1:], np.zeros(4)))
+
+
+@cuda.jit
+def even_rows(a, out):
+    i = cuda.grid(1)
+    pairs = a[:, :4].view(np.float64)
+    out[i] = pairs[2 * i, 1]
+
+
+@cuda.jit
+def even_rows_by_turns(a, out):
+    pairs = a[:, :4].view(np.float64)
+    for _ in range(cuda.grid(1)):
+        pairs = pairs[2:]
+    out[cuda.grid(1)] = pairs[0][1]
+
+
+@pytest.mark.parametrize("kernel", [even_rows, even_rows_by_turns])
+def test_rows_need_not_lie_a_whole_number_of_wider_elements_apart(backend, kernel):
+    a, out = np.arange(40, dtype=np.float32).reshape(8, 5), np.zeros(4)
+    launch(kernel, 1, 4, (a, out), backend)
+    np.testing.assert_array_equal(out, a[::2, :4].copy().view(np.float64)[:, 1])
+
+
+@pytest.mark.parametrize("compiler", [compile_with_nvrtc, compile_with_numba])
+def test_nvidias_compilers_accept_such_rows(compiler):
+    assert compiler(even_rows_by_turns, 1, 4, (np.zeros((8, 5), np.float32), np.zeros(4)))

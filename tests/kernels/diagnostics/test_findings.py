@@ -89,3 +89,21 @@ def test_our_own_device_functions_lead_back_to_the_learners_line():
         draw[1, 1](create_xoroshiro128p_states(2, seed=1), np.zeros(1))
     (caller,) = caught.value.findings[0].callers
     assert (caller.name, caller.file) == ("xoroshiro128p_uniform_float32", __file__)
+
+
+def test_each_call_that_faults_is_named(engine):
+    kernel = define(HELPERS + "def kernel(ctx, a):\n    x = get(a, 8)\n    a[0] = x + get(a, 9)")
+    assert [
+        (it.index, it.callers[0].line) for it in findings_of(kernel, 1, 1, np.ones(8), engine=engine)
+    ] == [((8,), 25), ((9,), 26)]
+
+
+def test_a_remedy_names_the_callers_file_and_never_a_helpers_return(engine):
+    helpers = {name: define(HELPERS, name) for name in ("get", "put")}
+    start = "def kernel(ctx, a):\n    t = ctx.idx.thread_id\n"
+    apart = define(start + "    x = get(a, 7 - t)\n    put(a, t, x)", **helpers)
+    together = define(start + "    put(a, t, get(a, 7 - t))", **helpers)
+    (race,) = findings_of(apart, 1, 8, np.arange(8.0), engine=engine)
+    assert f"after line 3 of {apart.__code__.co_filename}," in race.hint
+    (race,) = findings_of(together, 1, 8, np.arange(8.0), engine=engine)
+    assert race.hint.startswith("Read into a variable")

@@ -149,6 +149,13 @@ def test_so_is_one_made_on_the_host_but_not_a_field_of_a_packed_record(engine):
     assert not findings_of(first, 1, 1, records["x"], out, engine=engine) and out[0] == 2.5
 
 
+def test_an_owner_that_hides_its_history_gives_no_false_alarm(engine):
+    field = np.zeros(36, np.uint8).view([("tag", "u1"), ("x", "f8")])["x"]
+    lent = np.from_dlpack(np.zeros(16, np.float32)[1:])[1:9].view(np.float64)
+    for given in (field, lent):
+        assert not findings_of(first, 1, 1, given, np.zeros(1), engine=engine)
+
+
 @cuda.jit
 def previous_row(a, out):
     row = a[cuda.threadIdx.x - 1]

@@ -1,11 +1,13 @@
+import copy
 import gc
+import pickle
 import weakref
 
 import numpy as np
 import pytest
 
 from optimumai import cuda
-from optimumai.kernels import KernelError
+from optimumai.kernels import KernelError, KernelWorkbench
 from optimumai.kernels.runtime.execution import Execution
 from tests.kernels.ir.handmade import Handmade, T, array, load, store
 
@@ -64,3 +66,14 @@ def test_the_largest_launch_is_kept_wherever_it_comes():
     execution = Execution()
     runs = [execution.launch(fill, blocks, 32, (np.zeros(256),)) for blocks in (1, 8, 2)]
     assert execution.largest is runs[1]
+
+
+def add(ctx, inp, out):
+    if (i := ctx.idx.global_id) < out.size:
+        out[i] = inp["a"][i] + inp["b"][i]
+
+
+def test_a_graded_result_can_be_pickled_and_copied():
+    result = KernelWorkbench().submit("vector_add", add)
+    for twin in (pickle.loads(pickle.dumps(result)), copy.deepcopy(result)):
+        assert twin.feedback == result.feedback and twin.execution.totals == result.execution.totals

@@ -151,7 +151,7 @@ class _Lowering:
                 return cast(views.size(view) if node.axis is None else view.shape[node.axis], node.type)
             case ir.Stride():
                 view = self._view(node.array)
-                return cast(multiply(view.strides[node.axis], integer(view.dtype.itemsize)), node.type)
+                return cast(views.in_bytes(view, view.strides[node.axis]), node.type)
         raise ir.UnknownNode(READER, type(node))
 
     def _flat_id(self, name: str) -> ir.Expr:
@@ -176,7 +176,7 @@ class _Lowering:
         if past:
             indices[-1] = add(indices[-1], integer(past))
         if not (indices and base_of(element.array).name in self.keeps_axes):
-            indices = [views.address(view, indices)]
+            return ir.Element(*views.place(view, views.address(view, indices)), node.span)
         return ir.Element(view.root.pointer, tuple(indices), node.span)
 
     # Arrays
@@ -213,7 +213,10 @@ class _Lowering:
             return view
         strides = tuple(self.temporary(f"{pointer.name}_stride{axis}") for axis in range(ndim))
         offset = self.temporary(f"{pointer.name}_offset")
-        return view._replace(root=views.ViewRoot(pointer, aligned), offset=offset, strides=strides)
+        retyped = any(map(self.facts.seen_as.get, self.facts.roots(variable)))
+        return view._replace(
+            root=views.ViewRoot(pointer, aligned, bytewise=retyped), offset=offset, strides=strides
+        )
 
     def _only_renames(self, name: str, seen: set[str]) -> bool:
         seen.add(name)
@@ -250,7 +253,10 @@ class _Lowering:
         view = self._view(node.target)
         parts = list(zip(view.shape, value.shape, strict=True))
         if not view.root.dense:
-            parts += [(view.offset, value.offset), *zip(view.strides, value.strides, strict=True)]
+            distances = [value.offset, *value.strides]
+            if view.root.bytewise:
+                distances = [views.in_bytes(value, distance) for distance in distances]
+            parts += zip((view.offset, *view.strides), distances, strict=True)
         assigns = (ir.Assign(target, part, node.span) for target, part in parts if isinstance(target, ir.Var))
         return [*steps, point, *assigns]
 

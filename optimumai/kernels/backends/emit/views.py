@@ -22,6 +22,7 @@ class ViewRoot(NamedTuple):
     aligned: bool  # its allocation is on a 16-byte boundary
     dense: bool = False  # C-contiguous, so that a flat index is an offset
     size: ir.Expr | None = None
+    bytewise: bool = False  # distances are in bytes, since they may not be whole elements
 
 
 FlatView = View[ViewRoot, ir.Expr]
@@ -34,6 +35,17 @@ def contiguous(pointer: ir.ArrayExpr, shape: Sequence[ir.Expr], aligned: bool = 
 
 def shapeless(pointer: ir.ArrayExpr, aligned: bool) -> FlatView:
     return contiguous(pointer, (), aligned)._replace(strides=(ONE,))
+
+
+def in_bytes(view: FlatView, distance: ir.Expr) -> ir.Expr:
+    return distance if view.root.bytewise else multiply(distance, integer(view.dtype.itemsize))
+
+
+def place(view: FlatView, at: ir.Expr) -> tuple[ir.ArrayExpr, tuple[ir.Expr]]:
+    """A pointer and an index, for the element at this address."""
+    if view.root.bytewise:
+        return pointer(view._replace(offset=at), view.dtype, ZERO).root.pointer, (ZERO,)
+    return view.root.pointer, (at,)
 
 
 def size(view: FlatView) -> ir.Expr:
@@ -90,9 +102,13 @@ def restrided(
         # The new elements need not lie a whole number of them from the old pointer.
         view, offset = pointer(view, dtype, offset), ZERO
     plain = contiguous(_cast(view.root.pointer, dtype), shape, view.root.aligned)
-    steps = tuple(_divided(stride, dtype.itemsize) for stride in strides)
-    origin = plain.root._replace(dense=all(map(_same, steps, plain.strides)))
-    return plain._replace(root=origin, offset=_divided(_bytes(view, offset), dtype.itemsize), strides=steps)
+    start = _bytes(view, offset)
+    first, *steps = (_cancelled(distance, dtype.itemsize) for distance in (start, *strides))
+    if first is None or len(whole := tuple(filter(None, steps))) < len(steps):
+        origin = plain.root._replace(dense=False, bytewise=True)
+        return plain._replace(root=origin, offset=start, strides=tuple(strides))
+    origin = plain.root._replace(dense=all(map(_same, whole, plain.strides)))
+    return plain._replace(root=origin, offset=first, strides=whole)
 
 
 def pointer(view: FlatView, dtype: np.dtype, offset: ir.Expr) -> FlatView:
@@ -104,7 +120,7 @@ def pointer(view: FlatView, dtype: np.dtype, offset: ir.Expr) -> FlatView:
 
 
 def _bytes(view: FlatView, further: ir.Expr) -> ir.Expr:
-    return add(multiply(view.offset, integer(view.dtype.itemsize)), further)
+    return add(in_bytes(view, view.offset), further)
 
 
 def _cast(pointer: ir.ArrayExpr, dtype: np.dtype) -> ir.ArrayExpr:
@@ -125,12 +141,8 @@ def _same(left: ir.Expr, right: ir.Expr) -> bool:
     return left is right or (isinstance(right, ir.Const) and is_const(left, right.value))
 
 
-def _divided(value: ir.Expr, divisor: int) -> ir.Expr:
-    """Bytes as elements. A count of bytes is mostly a product with the element's size, which then cancels."""
-    return _cancelled(value, divisor) or apply("floordiv", value, integer(divisor))
-
-
 def _cancelled(value: ir.Expr, divisor: int) -> ir.Expr | None:
+    """Bytes as elements. A count of bytes is mostly a product with the element's size, which then cancels."""
     if divisor == 1:
         return value
     if isinstance(value, ir.Const):

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from optimumai.kernels.diagnostics.findings import AccessKind, Finding, OtherAccess
 from optimumai.kernels.diagnostics.languages import LANGUAGES, DialectName
-from optimumai.kernels.diagnostics.spans import Span, parting
+from optimumai.kernels.diagnostics.spans import Span, file_name, parting
 from optimumai.kernels.sim.faults import VERBS, element
 from optimumai.kernels.sim.memory.allocations import Array
 
@@ -102,12 +102,13 @@ def _remedy(first: Party, second: Party, contended: bool, dialect: DialectName) 
             f"Read into a variable, call {barrier}, then write, with another barrier before the next read. "
             f"If several threads add to one cell, use {atomic}."
         )
+    where = "" if here.file == later.span.file else f" of {file_name(here.file)}"
     if earlier.kind == "load":
         return (
-            f"Add {barrier} after line {here.line}, "
+            f"Add {barrier} after line {here.line}{where}, "
             f"so that every thread has finished reading `{name}` before it is overwritten."
         )
     return (
-        f"Add {barrier} after line {here.line}, where every thread of the block passes it, "
+        f"Add {barrier} after line {here.line}{where}, where every thread of the block passes it, "
         f"so that the write is complete before line {there.line} uses the cell."
     )

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import DTypeLike
 
 from optimumai.kernels.ir import Space
@@ -158,6 +159,14 @@ def owner_of(array: np.ndarray) -> np.ndarray:
         if isinstance(owner, np.ndarray):
             array = owner
     return array
+
+
+def allocation_start(array: np.ndarray) -> int:
+    """The host address that stands for a 256-byte boundary on a GPU: where the array's owner begins."""
+    start = byte_bounds(owner_of(array))[0]
+    if array.flags.aligned and (address_of(array) - start) % array.dtype.alignment:
+        return start - start % 16  # the owner is itself a slice, lent by another library
+    return start
 
 
 def address_of(array: np.ndarray) -> int:

@@ -143,7 +143,7 @@ def overlapping(arrays: Sequence[np.ndarray]) -> list[Overlap]:
 def _map_memory(group: list[HostArray], low: int, high: int) -> Memory:
     """One flat window on the bytes that these arrays span. Nothing is copied."""
     owner = owner_of(group[0].data)
-    start = low - byte_bounds(owner)[0]
+    start = low - allocations.allocation_start(group[0].data)
     types = [kind for host in group for kind in (host.data.dtype, *host.seen_as)]
     distances = [each for host in group for each in (address_of(host.data) - low, *host.data.strides)]
     cell_size = math.gcd(start, *distances, *map(allocations.cell_bytes, types))
@@ -161,7 +161,9 @@ def _map_memory(group: list[HostArray], low: int, high: int) -> Memory:
     memory = Memory(space, raw, cell_size)
     memory.address = start % ALIGNMENT
     memory.state = owner.state if isinstance(owner, FreshMemory) else "live"
-    memory.packed = any(map(allocations.is_packed, (owner.dtype, *types)))
+    # Such strides show a field of packed records, even if their owner is plain bytes.
+    is_field = any(stride % host.data.dtype.alignment for host in group for stride in host.data.strides)
+    memory.packed = is_field or any(map(allocations.is_packed, (owner.dtype, *types)))
     memory.mutable = any(host.written for host in group)
     memory.unwritten = flags if flags is not None and flags.any() else None
     return memory

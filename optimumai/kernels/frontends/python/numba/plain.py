@@ -86,7 +86,7 @@ def _wrong_atomic(thread: RunningThread, name: str) -> NoReturn:
 
 
 def _atomic(thread: RunningThread, rule: vocabulary.NumbaAtomic, array: object, *operands: object) -> object:
-    if not hasattr(array, "dtype"):
+    if isinstance(array, type | np.generic) or not hasattr(array, "dtype"):
         _wrong_atomic(thread, rule.name)
     if array.dtype.kind == "f" and not rule.has_meaning(array.dtype):
         thread.mistake(f"cuda.atomic.{rule.name} does not work on {array.dtype} arrays")
