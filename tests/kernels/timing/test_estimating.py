@@ -1,6 +1,8 @@
 """Estimates as users ask for them: what they say, and that they move as hardware would."""
 
+import gc
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -234,3 +236,19 @@ def test_every_solution_has_an_estimate_and_a_timeline(name):
     assert estimate.timeline.instructions > 0
     assert sum(estimate.timeline.stalls.values()) == pytest.approx(1)
     assert timing.BOUNDS[estimate.bottleneck] in str(estimate)
+
+
+def test_an_estimate_frees_its_copies_of_the_arrays_at_once():
+    def double(ctx, a):
+        a[ctx.idx.global_id] *= 2
+
+    run = launch(double, 4096, 256, (a := np.ones(1 << 20),))
+    run.estimate()  # so that its imports are not counted
+    gc.disable()
+    tracemalloc.start()
+    try:
+        run.estimate()
+        assert tracemalloc.get_traced_memory()[0] < a.nbytes / 4
+    finally:
+        tracemalloc.stop()
+        gc.enable()

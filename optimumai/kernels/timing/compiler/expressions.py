@@ -36,8 +36,6 @@ class Expressions(ValueNumbering):
         self.variables: Variables = {}
         self.views: dict[str, View[str, Sum]] = {}
         self.spaces = {item.variable.name: item.space for item in kernel.declarations}
-        # The compiler is taken to see that no index is negative.
-        self.sums = Arithmetic(Sum, Sum.plus, self._scaled, from_end=lambda index, extent: index)
         self.statement: ir.Node = kernel
         self.conditions: list[Instruction] = []  # the predicates on what is being emitted
         self.versions: Counter[str] = Counter()  # of each root's contents
@@ -49,6 +47,11 @@ class Expressions(ValueNumbering):
         for allocation in kernel.allocations:
             lengths = allocation.shape or (geometry.shared_bytes // allocation.variable.type.dtype.itemsize,)
             self._declare(allocation.variable, [Sum(length) for length in lengths])
+
+    @property
+    def sums(self) -> Arithmetic[Sum]:
+        """The compiler is taken to see that no index is negative."""
+        return Arithmetic(Sum, Sum.plus, self._scaled, from_end=lambda index, extent: index)
 
     def _declare(self, array: ir.ArrayVar, shape: Sequence[Sum]) -> None:
         dtype, steps = array.type.dtype, [Sum(1)]

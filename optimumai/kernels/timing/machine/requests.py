@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
+from weakref import proxy
 
 import numpy as np
 
@@ -40,7 +41,9 @@ class Requests:
         self.rows, self._blocks = np.concatenate(rows), np.array(blocks)
         growth = sample.growth if site.node in sample.in_long_loop else 1
         self.count = len(self.rows) * int(ends[-1]) / len(picks) * growth  # in an average block
-        self.passes, self.updates = cache(self._passes), cache(self._updates)
+        # Through a weak proxy, since a cycle would keep the launch's arrays alive.
+        self.passes = cache(partial(Requests._passes, proxy(self)))
+        self.updates = cache(partial(Requests._updates, proxy(self)))
 
     def _mean(self, total: float) -> float:
         return total / max(1, len(self.rows))
