@@ -6,9 +6,10 @@ import os
 from dataclasses import replace
 
 from optimumai.kernels.diagnostics.findings import Finding
+from optimumai.kernels.diagnostics.spans import LIBRARY
 from optimumai.kernels.sim import budget
 
-GENERATOR = os.path.join(os.path.dirname(__file__), "random.py")
+GENERATOR = os.path.join(LIBRARY, "random.py")
 STATES = (
     "Each thread needs a generator of its own: make as many states as the launch has threads, "
     "with create_xoroshiro128p_states, and pass each thread's own id as the index."

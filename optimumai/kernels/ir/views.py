@@ -1,8 +1,8 @@
 """Address arithmetic, written once: a view is an allocation, an offset into it, and a stride for each axis.
 
 Each reader has its own numbers (a thread's ints, all threads' arrays, expressions of C), and says how to add and
-multiply them. Distances are in bytes, except in generated code, which counts elements as C does. Nothing is checked
-here: only an access can be at fault.
+multiply them. Distances are in bytes, except in generated code, which counts elements where it can, as C does.
+Nothing is checked here: only an access can be at fault.
 """
 
 from __future__ import annotations

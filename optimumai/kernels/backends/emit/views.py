@@ -98,17 +98,16 @@ def restrided(
             f"a {dtype} field of the record type {view.dtype} is not aligned, and a GPU cannot load it",
             "Make the record type with np.dtype([...], align=True).",
         )
-    if view.is_pointer or not _cancelled(_bytes(view, offset), dtype.itemsize):
-        # The new elements need not lie a whole number of them from the old pointer.
-        view, offset = pointer(view, dtype, offset), ZERO
+    first = None if view.is_pointer else _cancelled(_bytes(view, offset), dtype.itemsize)
+    if first is None:  # the new elements need not lie a whole number of them from the old pointer
+        view, first = pointer(view, dtype, offset), ZERO
     plain = contiguous(_cast(view.root.pointer, dtype), shape, view.root.aligned)
-    start = _bytes(view, offset)
-    first, *steps = (_cancelled(distance, dtype.itemsize) for distance in (start, *strides))
-    if first is None or len(whole := tuple(filter(None, steps))) < len(steps):
+    steps = tuple(step for stride in strides if (step := _cancelled(stride, dtype.itemsize)))
+    if len(steps) < len(strides):
         origin = plain.root._replace(dense=False, bytewise=True)
-        return plain._replace(root=origin, offset=start, strides=tuple(strides))
-    origin = plain.root._replace(dense=all(map(_same, whole, plain.strides)))
-    return plain._replace(root=origin, offset=first, strides=whole)
+        return plain._replace(root=origin, offset=in_bytes(plain, first), strides=tuple(strides))
+    origin = plain.root._replace(dense=all(map(_same, steps, plain.strides)))
+    return plain._replace(root=origin, offset=first, strides=steps)
 
 
 def pointer(view: FlatView, dtype: np.dtype, offset: ir.Expr) -> FlatView:

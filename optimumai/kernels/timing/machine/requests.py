@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import cache, cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
-from weakref import proxy
 
 import numpy as np
 
@@ -41,9 +40,8 @@ class Requests:
         self.rows, self._blocks = np.concatenate(rows), np.array(blocks)
         growth = sample.growth if site.node in sample.in_long_loop else 1
         self.count = len(self.rows) * int(ends[-1]) / len(picks) * growth  # in an average block
-        # Through a weak proxy, since a cycle would keep the launch's arrays alive.
-        self.passes = cache(partial(Requests._passes, proxy(self)))
-        self.updates = cache(partial(Requests._updates, proxy(self)))
+        self._passes: dict[int, float] = {}
+        self._updates: dict[bool, Updates] = {}
 
     def _mean(self, total: float) -> float:
         return total / max(1, len(self.rows))
@@ -68,12 +66,14 @@ class Requests:
         """How many different cells the lanes ask for."""
         return self._distinct(self.site.size)
 
-    def _passes(self, size: int) -> float:
+    def passes(self, size: int) -> float:
         """Through the banks, which L1 shares with shared memory, when each lane moves `size` bytes."""
-        width = min(size, 16)
-        aligned = np.where(self.rows < 0, IDLE, self.rows // width * width)
-        total = hardware.wavefronts(aligned, width, self.site.kind != "store")[0] if len(aligned) else 0
-        return self._mean(total) * size / width
+        if size not in self._passes:
+            width = min(size, 16)
+            aligned = np.where(self.rows < 0, IDLE, self.rows // width * width)
+            total = hardware.wavefronts(aligned, width, self.site.kind != "store")[0] if len(aligned) else 0
+            self._passes[size] = self._mean(total) * size / width
+        return self._passes[size]
 
     def _most_alike(self, keys: np.ndarray) -> np.ndarray:
         """For each lane, how many active lanes of its warp have its key."""
@@ -88,7 +88,12 @@ class Requests:
     def lanes_at_a_cell(self) -> float:
         return self._mean(self._most_alike(self.rows).max(axis=1, initial=0).sum())
 
-    def _updates(self, combined: bool) -> Updates:
+    def updates(self, combined: bool) -> Updates:
+        if combined not in self._updates:
+            self._updates[combined] = self._count_updates(combined)
+        return self._updates[combined]
+
+    def _count_updates(self, combined: bool) -> Updates:
         """L2 updates a sector's cells together, so a request takes a turn for each lane at its busiest cell."""
         turns = np.minimum(self._most_alike(self.rows), 1 if combined else WARP_SIZE)
         warp, lane = np.nonzero(turns)
